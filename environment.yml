@@ -1,0 +1,20 @@
+# From the project's folder:
+#   conda env create -f environment.yml
+#   conda activate qlab
+#   qlab start
+name: qlab
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - pytorch-cpu>=2.13
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.9
+  - nbformat>=5.10
+  - numpy>=2
+  - pillow>=10
+  - pip
+  - pip:
+      - .

@@ -1,0 +1,92 @@
+"""Integer types: which codes there are."""
+
+import re
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+import torch
+
+
+def is_whole(value: object) -> bool:
+    """Is this an integer, Python's or NumPy's? True and False don't count."""
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class IntType:
+    """The codes qmin, ..., qmax, stored in so many bits.
+
+    Unsigned types run from 0 to 2^bits − 1, and signed ones from −2^(bits−1) to
+    2^(bits−1) − 1. Give `qmin` or `qmax` to use only a part of that.
+
+    >>> IntType(3, signed=True).qmin, IntType(3, signed=True).qmax
+    (-4, 3)
+    >>> IntType(8, signed=True, qmin=-127).levels
+    255
+    """
+
+    bits: int
+    signed: bool
+    qmin: int
+    qmax: int
+
+    def __init__(
+        self, bits: int, signed: bool, *, qmin: int | None = None, qmax: int | None = None
+    ) -> None:
+        if signed not in (True, False):
+            raise TypeError(f"signed = {signed!r} is neither True nor False. Pass one of those.")
+        if not is_whole(bits) or not (2 <= bits <= 16 or (bits == 32 and signed)):
+            raise ValueError(
+                f"qlab has no integer type of {bits!r} bits with signed={signed}. "
+                "Use 2 to 16 bits, or 32 signed bits."
+            )
+        lowest = -(2 ** (int(bits) - 1)) if signed else 0
+        highest = lowest + 2 ** int(bits) - 1
+        qmin = lowest if qmin is None else qmin
+        qmax = highest if qmax is None else qmax
+        if not (is_whole(qmin) and is_whole(qmax) and lowest <= qmin < qmax <= highest):
+            raise ValueError(
+                f"The codes {qmin!r} to {qmax!r} don't fit in {bits} bits. "
+                f"Use whole numbers with {lowest} ≤ qmin < qmax ≤ {highest}."
+            )
+        # The class is frozen, so its fields are set behind its back, once.
+        vars(self).update(bits=int(bits), signed=bool(signed), qmin=int(qmin), qmax=int(qmax))
+
+    @property
+    def levels(self) -> int:
+        """How many codes there are. There is one step fewer between them."""
+        return self.qmax - self.qmin + 1
+
+    @property
+    def storage(self) -> torch.dtype:
+        """The smallest torch type that holds the codes and can do arithmetic."""
+        if self.bits <= 8:
+            return torch.int8 if self.signed else torch.uint8
+        # torch can't add uint16, so those codes live in int32.
+        return torch.int16 if self.qmax < 2**15 and self.bits <= 16 else torch.int32
+
+    def __str__(self) -> str:
+        name = f"{'int' if self.signed else 'uint'}{self.bits}"
+        return name if self.levels == 2**self.bits else f"{name}[{self.qmin}..{self.qmax}]"
+
+    def __repr__(self) -> str:
+        limits = "" if self.levels == 2**self.bits else f", qmin={self.qmin}, qmax={self.qmax}"
+        return f"IntType({self.bits}, signed={self.signed}{limits})"
+
+
+DType = IntType | str | torch.dtype | np.dtype | type[np.integer]
+
+
+def as_int_type(dtype: DType) -> IntType:
+    """The IntType meant by "uint4", torch.int8, torch.quint8, np.int16 and the like."""
+    if isinstance(dtype, IntType):
+        return dtype
+    name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
+    match = re.fullmatch(r"(?:torch\.)?q?(u?)int(\d+)(?:x\d)?", name)
+    if match is None:
+        raise ValueError(
+            f"{dtype!r} is not an integer type. Use a name such as 'int8' or 'uint4', "
+            "an IntType, or an integer dtype of torch or NumPy."
+        )
+    return IntType(int(match[2]), signed=not match[1])

@@ -1,0 +1,113 @@
+"""QTensor: integer codes, and the qparams that give them a meaning."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from qlab.core import packing, torch_types
+from qlab.core.inputs import Values, as_codes
+from qlab.core.qparams import QParams, brief
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class QTensor:
+    """Codes q, which stand for the real values s · (q − z).
+
+    >>> QTensor([0, 3, 7], QParams(0.5, 3, "uint3")).dequantize()
+    tensor([-1.5000,  0.0000,  2.0000])
+    """
+
+    codes: Tensor
+    qparams: QParams
+
+    def __init__(self, codes: Values, qparams: QParams) -> None:
+        check_qparams(qparams)
+        dtype = qparams.dtype
+        if not is_stored(codes, qparams):
+            codes = as_codes(codes, dtype.qmin, dtype.qmax, "code").to(dtype.storage)
+        vars(self).update(codes=codes, qparams=qparams)
+        qparams.broadcast_to(self.shape)  # Fails now, not later, if the scales don't fit.
+
+    @property
+    def shape(self) -> torch.Size:
+        return self.codes.shape
+
+    def int_repr(self) -> Tensor:
+        """The codes, under PyTorch's name for them."""
+        return self.codes
+
+    def dequantize(self) -> Tensor:
+        """The real values that the codes stand for: s · (q − z)."""
+        scale, zero_point = self.qparams.broadcast_to(self.shape)
+        # Widen first: in uint8, a code below the zero point would wrap around.
+        return scale * (self.codes.long() - zero_point)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes it takes to store: packed codes, float32 scales and packed zero points.
+
+        Zero points that are all 0 need no storing. In memory `codes` is not packed.
+
+        >>> QTensor([0] * 64, QParams(0.5, 0, "int4")).nbytes  # 64 half bytes and one scale
+        36
+        """
+        bits, z = self.qparams.dtype.bits, self.qparams.zero_point
+        zero_point_bytes = packing.packed_size(z.numel(), bits) if z.any() else 0
+        return packing.packed_size(self.codes.numel(), bits) + 4 * z.numel() + zero_point_bytes
+
+    def pack(self) -> bytes:
+        """The codes with no bit wasted, the first code in the lowest bits.
+
+        >>> QTensor([1, 2, -1], QParams(1.0, 0, "int4")).pack().hex(" ")
+        '21 0f'
+        """
+        return packing.pack(self.codes, self.qparams.dtype)
+
+    @staticmethod
+    def unpack(data: bytes, shape: Sequence[int], qparams: QParams) -> "QTensor":
+        """The QTensor whose `pack()` gave these bytes."""
+        check_qparams(qparams)
+        codes = packing.unpack(data, math.prod(shape), qparams.dtype)
+        return QTensor(codes.reshape(tuple(shape)), qparams)
+
+    def to_torch(self) -> Tensor:
+        """The same codes as one of PyTorch's own quantized tensors, while it has them."""
+        return torch_types.to_torch(self.codes, self.qparams)
+
+    @staticmethod
+    def from_torch(tensor: Tensor) -> "QTensor":
+        """The codes and qparams of one of PyTorch's own quantized tensors."""
+        return QTensor(*torch_types.from_torch(tensor))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, QTensor):
+            return NotImplemented
+        return self.qparams == other.qparams and self.codes.equal(other.codes)
+
+    def __repr__(self) -> str:
+        return f"QTensor({brief(self.codes)}, {self.qparams})"
+
+    def _repr_html_(self) -> str:
+        from qlab.display.cards import qtensor_card
+
+        return qtensor_card(self)
+
+
+def check_qparams(qparams: QParams) -> None:
+    if not isinstance(qparams, QParams):
+        raise TypeError(
+            f"qparams = {qparams!r:.60} is not a QParams. "
+            "Make one with QParams(scale, zero_point, dtype) or choose_qparams(x)."
+        )
+
+
+def is_stored(codes: Values, qparams: QParams) -> bool:
+    """Are these valid codes in the right torch type already, so that no copy is needed?"""
+    dtype = qparams.dtype
+    if not isinstance(codes, Tensor) or codes.dtype != dtype.storage or not codes.numel():
+        return False
+    lowest, highest = codes.aminmax()
+    return dtype.qmin <= int(lowest) and int(highest) <= dtype.qmax

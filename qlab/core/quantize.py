@@ -1,0 +1,75 @@
+"""From real values to codes: q = clamp(round(x / s) + z, qmin, qmax)."""
+
+import torch
+from torch import Tensor
+
+from qlab.core.inputs import Values, as_floats
+from qlab.core.inttype import DType
+from qlab.core.qparams import QParams
+from qlab.core.qtensor import QTensor, check_qparams
+
+
+def quantize(x: Values, qparams: QParams) -> QTensor:
+    """The code of the level nearest to each value: clamp(round(x / s) + z, qmin, qmax).
+
+    Ties go to the even number of steps. Like PyTorch, this multiplies by 1/s in
+    float32, which now and then lands on the other side of a tie than dividing would.
+
+    >>> quantize([-9.0, 0.25, 0.75, 1.1], QParams(0.5, 3, "uint3")).codes
+    tensor([0, 3, 5, 5], dtype=torch.uint8)
+    """
+    check_qparams(qparams)
+    x = as_floats(x)
+    scale, _ = qparams.broadcast_to(x.shape)
+    return from_steps((x * (1 / scale)).round_(), qparams)
+
+
+def from_steps(steps: Tensor, qparams: QParams) -> QTensor:
+    """Codes for whole numbers of steps from zero: add z, clamp, and only then cast.
+
+    It works in place, so `steps` is used up.
+    """
+    dtype = qparams.dtype
+    _, zero_point = qparams.broadcast_to(steps.shape)
+    if dtype.bits > 24:  # float32 rounds int32's qmax up to 2^31, which wraps around.
+        steps = steps.double()
+    codes = steps.add_(zero_point.to(steps.dtype)).clamp_(dtype.qmin, dtype.qmax)
+    return QTensor(codes.to(dtype.storage), qparams)
+
+
+def quantize_per_tensor(x: Values, scale: Values, zero_point: Values, dtype: DType) -> QTensor:
+    """`quantize` with one scale and zero point, in PyTorch's argument order.
+
+    >>> quantize_per_tensor([-1.0, 2.0], 0.1, 10, "uint8").codes
+    tensor([ 0, 30], dtype=torch.uint8)
+    """
+    return quantize(x, QParams(scale, zero_point, dtype))
+
+
+def quantize_per_channel(
+    x: Values, scales: Values, zero_points: Values, axis: int, dtype: DType
+) -> QTensor:
+    """`quantize` with a scale and zero point for each index of an axis, in PyTorch's order.
+
+    >>> quantize_per_channel([[1.0], [1.0]], [0.1, 0.01], [0, 0], 0, "int8").codes.tolist()
+    [[10], [100]]
+    """
+    return quantize(x, QParams(scales, zero_points, dtype, axis=axis))
+
+
+def fake_quantize(x: Values, qparams: QParams) -> Tensor:
+    """Quantize and dequantize: float32 values again, but each moved onto the grid.
+
+    A gradient passes straight through the rounding, and is zero where the clamp acted.
+
+    >>> fake_quantize([0.3, 9.0], QParams(0.5, 3, "uint3"))
+    tensor([0.5000, 2.0000])
+    """
+    restored = quantize(x, qparams).dequantize()
+    if not (isinstance(x, Tensor) and x.requires_grad):
+        return restored
+    scale, zero_point = qparams.broadcast_to(x.shape)
+    unclamped = (x.float() * (1 / scale)).round() + zero_point
+    inside = (qparams.dtype.qmin <= unclamped) & (unclamped <= qparams.dtype.qmax)
+    # x − x adds nothing to the value, but its slope is 1 once the second x is detached.
+    return restored + torch.where(inside, x - x.detach(), 0).float()

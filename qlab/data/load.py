@@ -1,0 +1,60 @@
+"""Read the bundled files. They hold plain arrays, never pickles."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qlab.data.network import FashionNet
+
+HERE = Path(__file__).parent
+SPLITS = ("calibration", "finetune", "test")
+
+
+def load_images(split: str = "test") -> tuple[Tensor, Tensor]:
+    """Images with pixels from 0 to 1, and their labels from 0 to 9.
+
+    "calibration" (500 images) and "finetune" (2,000) come from the network's
+    training set. It has never seen "test" (2,000).
+
+    >>> images, labels = load_images("calibration")
+    >>> images.shape
+    torch.Size([500, 1, 28, 28])
+    """
+    if split not in SPLITS:
+        raise ValueError(f"There is no split called {split!r}. Choose one of {SPLITS}.")
+    with np.load(HERE / "images.npz") as arrays:
+        pixels, labels = arrays[f"{split}_pixels"], arrays[f"{split}_labels"]
+    return torch.from_numpy(pixels) / 255, torch.from_numpy(labels).long()
+
+
+def load_network() -> FashionNet:
+    """A fresh copy of the trained network, in eval mode.
+
+    >>> load_network().hidden.weight.shape
+    torch.Size([64, 288])
+    """
+    with torch.random.fork_rng(devices=[]):  # Leave the caller's random numbers as they were.
+        network = FashionNet()
+    with np.load(HERE / "weights.npz") as arrays:
+        network.load_state_dict({name: torch.from_numpy(arrays[name]) for name in arrays})
+    return network.eval()
+
+
+def load_activations(layer: str, split: str = "calibration") -> Tensor:
+    """What one layer of the network receives as its input, for each image of a split.
+
+    >>> load_activations("classifier").shape
+    torch.Size([500, 64])
+    """
+    network = load_network()
+    layers = dict(network.named_children())
+    if layer not in layers:
+        raise ValueError(f"The network has no layer {layer!r}. Choose one of {tuple(layers)}.")
+    received: list[Tensor] = []
+    layers[layer].register_forward_pre_hook(lambda _, inputs: received.append(inputs[0]))
+    with torch.no_grad():
+        for batch in load_images(split)[0].split(100):
+            network(batch)
+    return torch.cat(received)

@@ -1,0 +1,1 @@
+"""How things look in a notebook. Nothing here is imported until something is shown."""

@@ -1,0 +1,38 @@
+"""One colour for each idea, the same in every picture.
+
+The hues stay apart under the common kinds of colour blindness, and no picture leans
+on colour alone: rounding is solid, and clipping is dashed or hatched.
+"""
+
+from typing import Any
+
+ROUNDING = "#0072B2"
+CLIPPING = "#D55E00"
+YOURS = "#CC79A7"
+GOOD = "#009E73"
+NOTICE = "#E69F00"
+INK = "#222222"
+MUTED = "#888888"
+FAINT = "#DDDDDD"
+
+ROUNDING_LINE: dict[str, Any] = {"color": ROUNDING, "linewidth": 2}
+CLIPPING_LINE: dict[str, Any] = {"color": CLIPPING, "linewidth": 2, "linestyle": (0, (3, 1.2))}
+ROUNDING_AREA: dict[str, Any] = {"facecolor": "#8FC1DE", "edgecolor": ROUNDING, "linewidth": 0}
+CLIPPING_AREA: dict[str, Any] = {
+    "facecolor": "#F7D5BA",
+    "edgecolor": CLIPPING,
+    "linewidth": 0,
+    "hatch": "////",
+}
+
+FIGURE_STYLE = {
+    "font.size": 10,
+    "axes.titlesize": 10.5,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": MUTED,
+    "legend.frameon": False,
+    "legend.fontsize": 9.5,
+    "text.parse_math": False,  # A dollar sign in a name stays a dollar sign.
+}
