@@ -1,0 +1,88 @@
+"""Call a learner's function, and come back whatever it does."""
+
+import copy
+import inspect
+import sys
+import sysconfig
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from torch import Tensor
+
+LIBRARIES = (
+    *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")),
+    str(Path(__file__).parents[1]),
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one call returned, or raised."""
+
+    value: Any = None
+    error: BaseException | None = None
+
+    @property
+    def is_blank(self) -> bool:
+        return self.value is ... or isinstance(self.error, NotImplementedError)
+
+
+def call(function: Callable[..., Any], arguments: Iterable[Any], numpy: bool = False) -> Outcome:
+    """Call the function on copies of the arguments, tensors turned into arrays if asked."""
+    copies = copy.deepcopy(list(arguments))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return Outcome(function(*(as_numpy(copies) if numpy else copies)))
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # exit() is no Exception, and must not end the check.
+        return Outcome(error=error)
+
+
+def as_numpy(value: Any) -> Any:
+    if isinstance(value, list):
+        return [as_numpy(part) for part in value]
+    return value.numpy() if isinstance(value, Tensor) else value
+
+
+def call_each(function: Callable[..., Any], calls: Sequence[Iterable[Any]]) -> list[Outcome]:
+    """Call with tensors, or with arrays if the function turns out to be written for NumPy."""
+    outcomes = [call(function, arguments) for arguments in calls]
+    if all(outcome.error for outcome in outcomes):
+        with_arrays = [call(function, arguments, numpy=True) for arguments in calls]
+        if not all(outcome.error for outcome in with_arrays):
+            return with_arrays
+    return outcomes
+
+
+def describe(error: BaseException) -> str:
+    """The error, and the last line of the learner's own code that led to it."""
+    text = f"{type(error).__name__}: {error!s:.300}"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.line and not frame.filename.startswith(LIBRARIES)]
+    return f"{text}\nin line {own[-1].lineno}:  {own[-1].line}" if own else text
+
+
+@contextmanager
+def watching(functions: Iterable[Callable[..., Any]]) -> Iterator[list[str]]:
+    """Collect the names of those functions that run, however they were reached."""
+    codes = {inspect.unwrap(function).__code__ for function in functions}
+    called: list[str] = []
+
+    def notice(frame: FrameType, event: str, _: Any) -> None:
+        if event == "call" and frame.f_code in codes:
+            called.append(frame.f_code.co_qualname)
+
+    before = sys.getprofile()
+    sys.setprofile(notice)
+    try:
+        yield called
+    finally:
+        sys.setprofile(before)

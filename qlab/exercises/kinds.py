@@ -1,0 +1,195 @@
+"""The three kinds of exercise: write a function, work by hand, find the input that breaks it."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qlab.exercises.calling import Outcome, call, call_each, describe, watching
+from qlab.exercises.values import (
+    FLOAT32_TOLERANCE,
+    THREE_DIGITS,
+    as_array,
+    form_remark,
+    same,
+    show,
+)
+from qlab.exercises.verdict import Text, Verdict
+
+Probe = dict[str, Any]  # One call's arguments by name, in the function's order.
+
+
+class Mistake(NamedTuple):
+    """A known wrong answer, and what to tell a learner whose answer behaves like it."""
+
+    name: str
+    answer: Any
+    diagnosis: str
+
+
+def mistakes(*functions: Callable[..., Any]) -> list[Mistake]:
+    """Mistakes written as small functions: the docstring is the diagnosis."""
+    return [
+        Mistake(f.__name__.replace("_", " "), f, " ".join((f.__doc__ or "").split()))
+        for f in functions
+    ]
+
+
+@dataclass(kw_only=True, repr=False)
+class Exercise(ABC):
+    """A task with a permanent id, whose answer the notebook keeps under a fixed name."""
+
+    id: str
+    name: str
+    reference: Any
+    hints: Sequence[str]
+    mistakes: Sequence[Mistake] = ()
+    _hints_given: int = field(default=0, init=False)
+
+    def check(self, answer: Any) -> Verdict:
+        """Judge an answer. This never raises."""
+        if is_blank(answer):
+            return self._not_attempted()
+        outcome = call(lambda: self._judge(answer), [])
+        if outcome.error:
+            return Verdict("crashed", f"Your answer could not be read. {describe(outcome.error)}")
+        return outcome.value
+
+    def hint(self) -> Text:
+        """The next hint, together with those already given."""
+        self._hints_given = min(self._hints_given + 1, len(self.hints))
+        given = enumerate(self.hints[: self._hints_given], start=1)
+        return Text("\n".join(f"Hint {i} of {len(self.hints)}: {hint}" for i, hint in given))
+
+    @abstractmethod
+    def solution(self) -> Text:
+        """An answer, as code to paste into the notebook."""
+
+    @abstractmethod
+    def _judge(self, answer: Any) -> Verdict: ...
+
+    def _not_attempted(self) -> Verdict:
+        advice = f'For a hint, run qlab.exercise("{self.id}").hint()'
+        return Verdict("not attempted", f"Not attempted: {self.name} is still blank. {advice}")
+
+    def __repr__(self) -> str:
+        return f'Exercise "{self.id}": .check({self.name}), .hint() or .solution()'
+
+
+def is_blank(answer: Any) -> bool:
+    return answer is ... or (isinstance(answer, list | tuple) and any(v is ... for v in answer))
+
+
+@dataclass(kw_only=True, repr=False)
+class Function(Exercise):
+    """Write a function. It is compared with the reference on each probe."""
+
+    probes: Sequence[Probe]
+    off_limits: Sequence[Callable[..., Any]] = ()  # qlab's own version of the answer
+    tolerance: float = FLOAT32_TOLERANCE
+
+    def solution(self) -> Text:
+        return Text(inspect.getsource(self.reference).rstrip())
+
+    def _judge(self, answer: Any) -> Verdict:
+        if not callable(answer):
+            advice = f"Pass the function itself, without calling it: .check({self.name})"
+            return Verdict("wrong", f"Not yet. {show(answer)} is not a function. {advice}")
+        probes = sorted(self.probes, key=size)
+        calls = [probe.values() for probe in probes]
+        with watching(self.off_limits) as borrowed:
+            given = call_each(answer, calls)
+        if any(outcome.is_blank for outcome in given):
+            return self._not_attempted()
+        if borrowed or any(answer is function for function in self.off_limits):
+            name = borrowed[0] if borrowed else answer.__name__
+            advice = "Write the arithmetic yourself."
+            return Verdict("wrong", f"Not yet. qlab's own {name} does the work here. {advice}")
+        for probe, outcome in zip(probes, given, strict=True):
+            wanted = self.reference(*probe.values())
+            if not self._alike(outcome, Outcome(wanted)):
+                return explain(probe, outcome, wanted, self._recognize(given, calls))
+        return Verdict("right", f"Right: {self.name} gives the answer on all {len(probes)} inputs.")
+
+    def _recognize(self, given: list[Outcome], calls: Sequence[Any]) -> Mistake | None:
+        """The known mistake that does just the same on every probe, crashes included."""
+        for mistake in self.mistakes:
+            if all(map(self._alike, given, call_each(mistake.answer, calls))):
+                return mistake
+        return None
+
+    def _alike(self, a: Outcome, b: Outcome) -> bool:
+        if a.error or b.error:
+            return bool(a.error and b.error)
+        return same(a.value, b.value, self.tolerance)
+
+
+def size(probe: Probe) -> int:
+    arrays = map(as_array, probe.values())
+    return sum(1 if array is None else np.size(array) for array in arrays)
+
+
+def explain(probe: Probe, outcome: Outcome, wanted: Any, mistake: Mistake | None) -> Verdict:
+    inputs = ", ".join(f"{name} = {show(value)}" for name, value in probe.items())
+    name, diagnosis = (mistake.name, mistake.diagnosis) if mistake else (None, "")
+    if outcome.error:
+        message = f"Your function crashed on {inputs}.\n{describe(outcome.error)}\n{diagnosis}"
+        return Verdict("crashed", message.strip(), name)
+    facts = f"Not yet. For {inputs} you return {show(outcome.value)}; the answer is {show(wanted)}."
+    remark = diagnosis or form_remark(outcome.value, wanted)
+    return Verdict("wrong", f"{facts}\n{remark}".strip(), name)
+
+
+@dataclass(kw_only=True, repr=False)
+class ByHand(Exercise):
+    """Work out a value on paper. A wrong answer is not shown the right one."""
+
+    working: str
+
+    def solution(self) -> Text:
+        comments = "".join(f"# {line}\n" for line in inspect.cleandoc(self.working).splitlines())
+        return Text(f"{comments}{self.name} = {self.reference!r}")
+
+    def _judge(self, answer: Any) -> Verdict:
+        if same(answer, self.reference, THREE_DIGITS):
+            return Verdict("right", f"Right. {' '.join(self.working.split())}")
+        for mistake in self.mistakes:
+            if same(answer, mistake.answer, THREE_DIGITS):
+                return Verdict("wrong", f"Not yet. {mistake.diagnosis}", mistake.name)
+        remark = form_remark(answer, self.reference) or self._locate(answer)
+        return Verdict("wrong", f"Not yet. {remark}")
+
+    def _locate(self, answer: Any) -> str:
+        if isinstance(self.reference, list | tuple):
+            pairs = enumerate(zip(answer, self.reference, strict=True), start=1)
+            for place, (given, wanted) in pairs:
+                if not same(given, wanted, THREE_DIGITS):
+                    return f"Look again at entry {place} of {len(answer)}, {show(given)}."
+        return f"It is not {show(answer)}."
+
+
+@dataclass(kw_only=True, repr=False)
+class Puzzle(ByHand):
+    """Find an input that breaks something. Many do; the reference is one of them."""
+
+    form: str  # What to give, such as "one number".
+    shape: tuple[int | None, ...]  # None stands for any length.
+    attempt: Callable[[Any], tuple[bool, str]]  # Did it break, and what happened?
+
+    def _judge(self, answer: Any) -> Verdict:
+        array = as_array(answer)
+        if array is None or not self._fits(array):
+            return Verdict("wrong", f"Not yet. Give {self.form}, not {show(answer)}.")
+        broke, story = self.attempt(array.tolist())
+        if broke:
+            return Verdict("right", f"Right. {story} {' '.join(self.working.split())}")
+        return Verdict("wrong", f"Not yet. {story}")
+
+    def _fits(self, array: np.ndarray) -> bool:
+        if array.ndim != len(self.shape) or array.size == 0:
+            return False
+        lengths_fit = all(n in (None, m) for n, m in zip(self.shape, array.shape, strict=True))
+        return lengths_fit and bool(np.isfinite(array.astype(np.float32)).all())
