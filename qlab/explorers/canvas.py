@@ -1,0 +1,62 @@
+"""Redraw a figure quickly: keep its still parts as a bitmap, and paint only what moves."""
+
+import io
+from collections.abc import Callable
+
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from qlab.display.palette import FIGURE_STYLE
+
+DPI = 96
+
+
+class PlainFigure(Figure):
+    """A matplotlib figure that shows in a notebook even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+class Canvas:
+    """A figure made by `draw`, in which the artists with `animated=True` are free to change."""
+
+    def __init__(self, draw: Callable[[Figure], None], size: tuple[float, float]) -> None:
+        with matplotlib.style.context(["default", FIGURE_STYLE]):
+            self.figure = PlainFigure(size, DPI, layout="constrained")
+            self.agg = FigureCanvasAgg(self.figure)
+            draw(self.figure)
+            self.agg.draw()  # This leaves out the animated artists.
+        self.figure.set_layout_engine("none")
+        self.still = self.agg.copy_from_bbox(self.figure.bbox)
+        self.moving = sorted(self.figure.findobj(Artist.get_animated), key=Artist.get_zorder)
+
+    def paint(self) -> Image.Image:
+        self.agg.restore_region(self.still)
+        for artist in self.moving:
+            self.figure.draw_artist(artist)
+        size = self.agg.get_width_height()
+        return Image.frombuffer("RGBX", size, self.agg.buffer_rgba(), "raw", "RGBX", 0, 1)
+
+    def frame(self) -> bytes:
+        """The picture for a live widget. A fine JPEG takes a tenth of the time of a PNG."""
+        buffer = io.BytesIO()
+        self.paint().save(buffer, "jpeg", quality=95, subsampling=0)
+        return buffer.getvalue()
+
+    def png(self) -> bytes:
+        """The picture to store in a notebook."""
+        buffer = io.BytesIO()
+        self.paint().convert("RGB").save(buffer, "png")
+        return buffer.getvalue()
+
+    def freeze(self) -> Figure:
+        """The figure as an ordinary one, in which everything is drawn."""
+        for artist in self.moving:
+            artist.set_animated(False)
+        return self.figure

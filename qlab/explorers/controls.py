@@ -1,0 +1,51 @@
+"""Labelled controls. Sliders also take the arrow keys, and a number typed into their readout."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import ipywidgets as widgets
+
+
+def labelled(label: str) -> dict[str, Any]:
+    return {
+        "description": label,
+        "style": {"description_width": "92px"},
+        "layout": widgets.Layout(width="284px"),
+    }
+
+
+def slider(label: str, value: float, low: float, high: float, step: float = 1) -> widgets.Widget:
+    """Whole numbers if the step is an int, and floats otherwise."""
+    if isinstance(step, int):
+        return widgets.IntSlider(value, low, high, step, **labelled(label))
+    limits = {"min": low, "max": high, "step": step}
+    return widgets.FloatSlider(value, readout_format=".2f", **limits, **labelled(label))
+
+
+def choice(label: str, options: Sequence[Any], value: Any = None) -> widgets.Widget:
+    value = options[0] if value is None else value
+    return widgets.Dropdown(options=list(options), value=value, **labelled(label))
+
+
+def number(label: str, value: int, low: int, high: int) -> widgets.Widget:
+    return widgets.BoundedIntText(value, low, high, **labelled(label))
+
+
+def toggle(label: str, value: bool) -> widgets.Widget:
+    return widgets.Checkbox(value, **labelled(label))
+
+
+def check_setting(name: str, control: widgets.Widget, value: Any) -> None:
+    """Refuse a value that the control can't take. Left to itself, a slider would clamp it."""
+    if isinstance(control, widgets.Dropdown):
+        fits, allowed = value in control.options, f"one of {list(control.options)}"
+    elif isinstance(control, widgets.Checkbox):
+        fits, allowed = isinstance(value, bool), "True or False"
+    else:
+        whole = isinstance(control.value, int)
+        fits = isinstance(value, Real) and control.min <= value <= control.max
+        fits = fits and (not whole or value % 1 == 0)
+        allowed = f"a {'whole ' if whole else ''}number from {control.min} to {control.max}"
+    if not fits:
+        raise ValueError(f"{name} = {value!r} is not a position of that control. Use {allowed}.")

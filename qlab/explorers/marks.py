@@ -1,0 +1,137 @@
+"""The moving parts that several pictures are made of."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import Affine2D
+from torch import Tensor
+
+from qlab.core.qparams import QParams
+from qlab.display import palette
+
+
+def line(axes: Axes, **style: Any) -> Line2D:
+    """An empty line, to be filled in as the picture moves."""
+    return axes.plot([], [], animated=True, **style)[0]
+
+
+def levels_of(qparams: QParams) -> np.ndarray:
+    """Every value on a per-tensor grid, from the lowest to the highest."""
+    codes = np.arange(qparams.dtype.qmin, qparams.dtype.qmax + 1)
+    return float(qparams.scale) * (codes - int(qparams.zero_point))
+
+
+def counted(x: Tensor, bins: int = 100) -> tuple[np.ndarray, np.ndarray]:
+    """Counts and edges for drawing a histogram of x."""
+    values = x.flatten().double().numpy()
+    lo, hi = values.min(), values.max()
+    margin = 0 if hi > lo else 0.02 * (abs(hi) or 1)
+    return np.histogram(values, bins, (lo - margin, hi + margin))
+
+
+class Labels:
+    """Short centred texts, drawn as outlines: many times quicker than matplotlib's own text."""
+
+    def __init__(self, axes: Axes, size: float = 9, color: str = palette.INK) -> None:
+        points = Affine2D().scale(size / 72) + axes.figure.dpi_scale_trans
+        self.marks = PathCollection([], offset_transform=axes.transData, transform=points)
+        self.marks.set(facecolor=color, linewidth=0, animated=True, zorder=6, snap=False)
+        axes.add_collection(self.marks, autolim=False)
+
+    def show(self, labels: Iterable[tuple[float, float, object]]) -> None:
+        labels = list(labels)
+        self.marks.set_paths([outline(str(text).replace("-", "−")) for _, _, text in labels])
+        self.marks.set_offsets(np.reshape([(x, y) for x, y, _ in labels], (-1, 2)))
+
+
+@cache
+def glyph(character: str) -> tuple[Path, float]:
+    """One character's outline at size 1, and how far the pen moves on."""
+    alone, after = (TextPath((0, 0), text, size=1) for text in ("|", character + "|"))
+    advance = np.asarray(after.vertices)[-2, 0] - np.asarray(alone.vertices)[-2, 0]
+    blank = Path(np.empty((0, 2)))
+    return (blank if character == " " else TextPath((0, 0), character, size=1)), advance
+
+
+def outline(text: str) -> Path:
+    glyphs = [glyph(character) for character in text]
+    starts = np.cumsum([0, *(advance for _, advance in glyphs)])
+    starts = starts - starts[-1] / 2
+    placed = zip(glyphs, starts, strict=False)
+    return Path.make_compound_path(
+        *(Path(path.vertices + np.array([x, -0.36]), path.codes) for (path, _), x in placed)
+    )
+
+
+class Ruler:
+    """A grid's levels, as upright lines over a share of the axes' height."""
+
+    def __init__(self, axes: Axes, bottom: float = 0, top: float = 1, **style: Any) -> None:
+        style = {"color": palette.INK, "zorder": 4, **style}
+        self.ticks = line(axes, transform=axes.get_xaxis_transform(), **style)
+        self.span = bottom, top
+
+    def show(self, levels: np.ndarray) -> None:
+        bottom, top = self.span
+        crowded = len(levels) > 32  # Full lines would then hide what lies behind them.
+        heights = np.tile([bottom, top, np.nan], (len(levels), 1))
+        if crowded:
+            heights[1:-1, 1] = bottom + 0.07 * (top - bottom)
+        self.ticks.set_data(np.repeat(levels, 3), heights.ravel())
+        self.ticks.set_linewidth(0.6 if crowded else 0.9)
+
+
+class Area:
+    """The region between a curve and a floor."""
+
+    def __init__(self, axes: Axes, **style: Any) -> None:
+        self.patch = Polygon([[0, 0]], animated=True, **style)
+        axes.add_artist(self.patch)
+
+    def show(self, x: Any, y: Any, floor: float = 0) -> None:
+        self.patch.set_visible(x[-1] > x[0])
+        self.patch.set_xy(np.column_stack([np.r_[x[0], x, x[-1]], np.r_[floor, y, floor]]))
+
+    def show_bars(self, heights: Any, edges: Any, floor: float = 0) -> None:
+        self.show(np.repeat(edges, 2)[1:-1], np.repeat(heights, 2), floor)
+
+
+class SplitHistogram:
+    """A histogram on a log scale, coloured by what a grid does to the values."""
+
+    def __init__(self, axes: Axes, largest_count: float) -> None:
+        self.inside = Area(axes, label="rounded", **palette.ROUNDING_AREA)
+        self.below = Area(axes, label="clipped", **palette.CLIPPING_AREA)
+        self.above = Area(axes, **palette.CLIPPING_AREA)
+        powers = range(int(np.log10(largest_count)) + 1)
+        axes.set_yticks([log_height(10**p) for p in powers], [f"{10**p:,}" for p in powers])
+        axes.set(ylim=(0, 1.05 * log_height(largest_count)), ylabel="count (log scale)")
+
+    def show(self, counts: np.ndarray, edges: np.ndarray, levels: np.ndarray) -> None:
+        half_step = (levels[1] - levels[0]) / 2
+        lo, hi = levels[0] - half_step, levels[-1] + half_step
+        self.inside.show_bars(log_height(counts), edges.clip(lo, hi))
+        self.below.show_bars(log_height(counts), edges.clip(max=lo))
+        self.above.show_bars(log_height(counts), edges.clip(min=hi))
+
+
+def log_height(counts: Any) -> Any:
+    """How tall to draw a count, so that one value shows beside a million and none does not."""
+    return np.log10(1 + 2 * counts)
+
+
+def legend_above(axes: Axes, **options: Any) -> None:
+    """A legend in one row over the axes' right corner. It stays still whatever its lines do."""
+    legend = axes.legend(
+        loc="lower right", bbox_to_anchor=(1, 1), ncols=6, borderaxespad=0, **options
+    )
+    for part in legend.findobj():
+        part.set_animated(False)

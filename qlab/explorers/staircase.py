@@ -1,0 +1,94 @@
+"""Lesson 01: what comes back for each x, and how far off it is."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from qlab.core.error import squared_errors
+from qlab.core.inttype import IntType
+from qlab.core.qparams import QParams
+from qlab.core.quantize import quantize
+from qlab.display import palette
+from qlab.exercises.calling import call_each, describe
+from qlab.exercises.values import as_array
+from qlab.explorers.controls import slider
+from qlab.explorers.frame import Explorer
+from qlab.explorers.marks import Labels, legend_above, levels_of, line
+
+X = np.linspace(-4, 4, 1601, dtype=np.float32)
+
+
+class Staircase(Explorer):
+    """The quantizer's staircase over its error. Controls: bits, scale, zero_point, x.
+
+    Given your own `quantizer(x, s, z, qmin, qmax)`, it draws that too.
+    """
+
+    _size = (9, 4.6)
+
+    def __init__(self, quantizer: Callable[..., Any] | None = None, **settings: Any) -> None:
+        self._quantizer = quantizer
+        controls = {
+            "bits": slider("bits", 3, 2, 6),
+            "scale": slider("scale s", 0.5, 0.05, 1.5, 0.05),
+            "zero_point": slider("zero point z", 0, -4, 3),
+            "x": slider("value x", 0.8, -4, 4, 0.05),
+        }
+        super().__init__(controls, settings)
+
+    def _draw(self, figure: Figure) -> None:
+        top, bottom = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+        top.set(xlim=(-4, 4), ylim=(-3.2, 3.2), ylabel="comes back as")
+        top.set_title("Each step is labelled with its code")
+        top.plot(X, X, color=palette.MUTED, linestyle=":", label="x itself")
+        bottom.set(ylim=(-1.2, 1.2), xlabel="x", ylabel="error")
+        bottom.axhline(0, color=palette.FAINT)
+        self._rounded = [line(axes, **palette.ROUNDING_LINE) for axes in (top, bottom)]
+        self._clipped = [line(axes, **palette.CLIPPING_LINE) for axes in (top, bottom)]
+        self._dots = [line(axes, color=palette.INK, marker="o") for axes in (top, bottom)]
+        self._yours = line(top, color=palette.YOURS, linewidth=6, alpha=0.6, zorder=1.5)
+        self._codes = Labels(top)
+        self._rounded[0].set_label("rounded")
+        self._clipped[0].set_label("clipped")
+        self._yours.set_label("yours" if self._quantizer else "")
+        legend_above(top)
+
+    def _move(self) -> str:
+        now = self.settings
+        dtype = IntType(now.bits, signed=True)
+        z = min(max(now.zero_point, dtype.qmin), dtype.qmax)
+        qparams = QParams(now.scale, z, dtype)
+        q, one = quantize(X, qparams), quantize(now.x, qparams)
+        restored, back = q.dequantize().numpy(), float(one.dequantize())
+        clipped = squared_errors(torch.tensor(X), q)[1].numpy()
+        for panel, (curve, dot) in enumerate([(restored, back), (restored - X, back - now.x)]):
+            self._rounded[panel].set_data(X, np.where(clipped, np.nan, curve))
+            self._clipped[panel].set_data(X, np.where(clipped, curve, np.nan))
+            self._dots[panel].set_data([now.x], [dot])
+        levels = levels_of(qparams)
+        labels = [(v, v + 0.35, code) for code, v in enumerate(levels, start=dtype.qmin)]
+        self._codes.show(labels if now.scale >= 0.2 else [])
+        return (
+            f"x = {now.x:.3g} gets the code {int(one.codes)} and comes back as {back:.3g}. "
+            f"With z = {z}, the {dtype.levels} levels run from {levels[0]:.3g} to {levels[-1]:.3g}."
+            + self._move_yours(now.scale, z, dtype)
+        )
+
+    def _move_yours(self, s: float, z: int, dtype: IntType) -> str:
+        self._yours.set_data([], [])
+        if self._quantizer is None:
+            return ""
+        arguments = torch.tensor(X), s, z, dtype.qmin, dtype.qmax
+        (outcome,) = call_each(self._quantizer, [arguments])
+        if outcome.is_blank:
+            return "\nYour function will appear here once you have written it."
+        if outcome.error:
+            return f"\nYour function crashed. {describe(outcome.error)}"
+        codes = as_array(outcome.value)
+        if codes is None or codes.shape != X.shape:
+            return "\nYour function must return one code for each value."
+        self._yours.set_data(X, s * (codes.astype(float) - z))
+        return ""
