@@ -1,0 +1,24 @@
+"""What a test does when something outside qlab is missing."""
+
+import importlib
+import os
+
+import pytest
+import torch
+
+
+def need(present, reason):
+    """Skip with the reason on a user's machine. In CI nothing may be missing, so fail."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def need_module(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        need(False, f"{name} can't be imported: {error}")
+
+
+def need_torch_quantized():
+    need(hasattr(torch, "quint8"), f"PyTorch {torch.__version__} has no quantized tensors")
