@@ -1,0 +1,7 @@
+"""Observers watch a stream of batches in constant memory, and then choose qparams for it."""
+
+from qlab.observers.histogram_observer import HistogramObserver
+from qlab.observers.min_max import MinMaxObserver, MovingAverageObserver
+from qlab.observers.percentile import PercentileObserver
+
+__all__ = ["HistogramObserver", "MinMaxObserver", "MovingAverageObserver", "PercentileObserver"]

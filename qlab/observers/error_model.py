@@ -1,0 +1,65 @@
+"""The error of a range, worked out from a histogram alone: the "three norms".
+
+The range is cut into equal cells, and each value moves to the centre of its cell. The
+two outer cells also take whatever lies beyond them. A bin's values are taken to be
+spread evenly, so its error is its density times the area under (x − centre)². The centre
+changes from cell to cell, and that cuts the area in three:
+
+    cells   |     ·     |     ·     |     ·     |     ·     |
+    a bin          [----|-----------------------|-------]
+                   first          middle           last
+
+When a bin lies inside one cell, `first` runs on to the cell's top and `last` starts from
+its bottom. Together they cover the bin and one whole cell too many, and the number of
+cells "between" comes out as −1, which takes that cell away again.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qlab.observers.histogram import Histogram
+
+
+class ErrorParts(NamedTuple):
+    """What the bins' first cells, whole cells and last cells add to the MSE."""
+
+    first: float
+    middle: float
+    last: float
+
+    @property
+    def mse(self) -> float:
+        return self.first + self.middle + self.last
+
+
+def area(a: np.ndarray | float, b: np.ndarray | float) -> np.ndarray:
+    """The area under d² from d = a to d = b: (b³ − a³) / 3."""
+    return np.subtract(b * b * b, a * a * a) / 3
+
+
+def cell_of(x: np.ndarray, cells: int) -> np.ndarray:
+    """Which cell x belongs to, when cell k runs from k to k + 1."""
+    return np.floor(x).clip(0, cells - 1)
+
+
+def three_areas(a: np.ndarray, b: np.ndarray, cells: int) -> tuple[np.ndarray, ...]:
+    """The first, middle and last area of bins from a to b, when cell k runs from k to k + 1."""
+    i, j = cell_of(a, cells), cell_of(b, cells)
+    first = area(a - (i + 0.5), 0.5)
+    middle = (j - i - 1) * area(-0.5, 0.5)
+    last = area(-0.5, b - (j + 0.5))
+    return first, middle, last
+
+
+def error_parts(histogram: Histogram, lo: float, hi: float, cells: int) -> ErrorParts:
+    """The mean squared error when the range from lo to hi is cut into so many cells."""
+    counts = histogram.counts.numpy()
+    (filled,) = counts.nonzero()
+    # Measure lengths in cells, from lo. Squared errors then come in units of step².
+    step = (hi - lo) / cells
+    width = histogram.width / step
+    starts = (histogram.lo - lo) / step + width * filled
+    density = counts[filled] / (counts.sum() * width)
+    areas = three_areas(starts, starts + width, cells)
+    return ErrorParts(*(float(density @ each) * step**2 for each in areas))

@@ -1,0 +1,72 @@
+"""What all observers have in common."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from qlab.core.choose import finite_mask, qparams_for_range
+from qlab.core.inputs import Values, as_floats, as_tensor
+from qlab.core.inttype import DType, IntType, as_int_type
+from qlab.core.qparams import QParams
+
+Batch = TypeVar("Batch", bound=Values)
+
+
+class Observer(ABC):
+    """Call it on each batch, then ask for `calculate_qparams()`."""
+
+    def __init__(self, dtype: DType = "int8", *, symmetric: bool = False) -> None:
+        if symmetric not in (True, False):
+            raise TypeError(f"symmetric = {symmetric!r} is neither True nor False. Pass one.")
+        self.dtype = as_int_type(dtype)
+        self.symmetric = symmetric
+        self._batches = 0
+
+    def __call__(self, x: Batch) -> Batch:
+        """Take note of a batch, and hand it back untouched. A refused batch leaves no trace."""
+        values = as_tensor(x).float()
+        if values.numel():
+            self._observe(values)
+            self._batches += 1
+        return x
+
+    def calculate_qparams(self) -> QParams:
+        """The qparams for the data so far. More batches may follow."""
+        self._check_has_data()
+        return self._choose()
+
+    @abstractmethod
+    def _observe(self, x: Tensor) -> None:
+        """Check the batch first, and only then change the state."""
+
+    @abstractmethod
+    def _choose(self) -> QParams: ...
+
+    def _check_has_data(self) -> None:
+        if not self._batches:
+            raise ValueError(
+                f"This {type(self).__name__} has seen no values yet, so it has no range. "
+                "Call it on a batch first: observer(x)."
+            )
+
+    def __repr__(self) -> str:
+        seen = "1 batch" if self._batches == 1 else f"{self._batches:,} batches"
+        scheme = "symmetric" if self.symmetric else "affine"
+        return f"<{type(self).__name__} for {scheme} {self.dtype}, after {seen}>"
+
+
+def finite_values(x: Tensor) -> tuple[Tensor, float, float]:
+    """The values of x without its infinities, and the lowest and highest of them."""
+    lo, hi = map(float, x.aminmax())
+    if math.isfinite(lo) and math.isfinite(hi):  # A NaN would have shown in both.
+        return x.flatten(), lo, hi
+    return finite_values(x[finite_mask(as_floats(x))])
+
+
+def qparams_between(lo: float, hi: float, dtype: IntType, symmetric: bool) -> QParams:
+    """`qparams_for_range`, for a range given as two plain numbers."""
+    ends = torch.tensor([lo, hi], dtype=torch.float32)
+    return qparams_for_range(ends[0], ends[1], dtype, symmetric)

@@ -1,0 +1,87 @@
+"""The scale and zero point with the least error, on the grid that will really be used.
+
+Start with the single level 0, whose error is the mean of x². Now add the level above the
+top one, with t halfway between the two. Each value past t moves up to it, and gains
+
+    (x − (t − s/2))² − (x − (t + s/2))² = 2s · (x − t)
+
+So the new level saves 2s times the mean overshoot past t, and the levels below zero work
+alike. A zero point only says how many levels go on each side. Two running sums of savings
+therefore give the error of every zero point at once, which leaves just the scale to search.
+"""
+
+import numpy as np
+
+from qlab.core.choose import SMALLEST_SCALE, middle_code
+from qlab.core.inttype import IntType
+from qlab.core.qparams import FLOAT32, QParams
+from qlab.observers.histogram import Histogram
+from qlab.observers.observer import qparams_between
+
+MOST_LEVELS = 2**12  # With more, rounding costs so little that clipping has nothing to win.
+
+# The error is jagged in s, since values that occur often fall on and off the levels.
+# Each round tries so many scales, and hands on the span of those this close to its best.
+ROUNDS = [(64, 0.4), (512, 0.0), (32, 0.0)]
+
+
+def optimal_qparams(histogram: Histogram, dtype: IntType, symmetric: bool) -> QParams:
+    """The grid with the least modelled MSE."""
+    min_max = qparams_between(histogram.lo, histogram.hi, dtype, symmetric)
+    if dtype.levels > MOST_LEVELS or histogram.lo == histogram.hi == 0:
+        return min_max
+    codes = np.arange(dtype.qmin, dtype.qmax + 1)
+    zero_points = np.array([middle_code(dtype)]) if symmetric else codes
+    best = float(min_max.scale)
+    # Any finer, and the grid fits in one bin. Any coarser, and half the step covers the data too.
+    low, high = best / len(histogram.counts), 2 * best
+    for count, slack in ROUNDS:
+        tried = np.append(np.geomspace(low, high, count), best)
+        scales = np.unique(tried.clip(SMALLEST_SCALE, FLOAT32.max))
+        errors = grid_errors(histogram, scales, zero_points, dtype)
+        least = errors.min(axis=1)
+        best, zero_point = scales[least.argmin()], zero_points[errors[least.argmin()].argmin()]
+        (close,) = np.nonzero(least <= least.min() + slack * abs(least.min()))
+        low, high = scales.take([close[0] - 1, close[-1] + 1], mode="clip")
+    return QParams(best, zero_point, dtype)
+
+
+def grid_errors(
+    histogram: Histogram, scales: np.ndarray, zero_points: np.ndarray, dtype: IntType
+) -> np.ndarray:
+    """The MSE of each scale (a row) with each zero point (a column)."""
+    shares = histogram.counts.numpy() / int(histogram.counts.sum())
+    # Values that are all the same get bins far too thin to matter.
+    width = histogram.width or abs(histogram.lo) * 2**-50
+    centres = histogram.lo + width * (np.arange(len(shares)) + 0.5)
+    power = shares @ centres**2 + width**2 / 12
+    above = savings(shares, histogram.lo, width, scales, dtype.qmax - zero_points)
+    below = savings(shares[::-1], -histogram.hi, width, scales, zero_points - dtype.qmin)
+    return power - above - below
+
+
+def savings(
+    shares: np.ndarray, lo: float, width: float, scales: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
+    """What so many levels above zero (a column) take off the MSE, at each scale (a row)."""
+    s = scales[:, None]
+    # Levels beyond the last bin save nothing, so they need not be worked out.
+    useful = int(np.clip((lo + width * len(shares)) / scales.min() + 1, 0, levels.max()))
+    halfway = s * (np.arange(useful) + 0.5)
+    each = 2 * s * width * overshoot(shares, (halfway - lo) / width)
+    return np.pad(each.cumsum(axis=1), [(0, 0), (1, 0)])[:, levels.clip(max=useful)]
+
+
+def overshoot(shares: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """The mean of max(x − t, 0), when shares[k] of the values are spread from k to k + 1."""
+    later = sum_after(shares)
+    from_top_edge = sum_after(later + shares / 2)
+    k = t.clip(0, len(shares) - 1).astype(np.intp)
+    to_top_edge = (k + 1 - t).clip(0, 1)
+    in_range = from_top_edge[k] + to_top_edge * (later[k] + to_top_edge * (shares / 2)[k])
+    return in_range - t.clip(max=0)  # From below the first bin, every value is that much further.
+
+
+def sum_after(each: np.ndarray) -> np.ndarray:
+    """For each place, the sum of everything to its right."""
+    return np.append(each[:0:-1].cumsum()[::-1], 0)

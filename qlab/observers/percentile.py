@@ -1,0 +1,74 @@
+"""An observer that gives up a fixed share of the values.
+
+Equal bins would fail it just when it is needed: one value of 10⁹ leaves all the others
+in a single bin. So its bins grow with the values. The top 16 bits of a float32 are its
+sign, its exponent and 7 bits of its fraction, and they serve as the number of its bin.
+Every float has a bin from the start, and no bin is wider than 1/128 of what it holds.
+"""
+
+import math
+from numbers import Real
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qlab.core.inttype import DType
+from qlab.core.qparams import QParams
+from qlab.observers.observer import Observer, finite_values, qparams_between
+
+BINS = 2**15  # for each sign
+
+
+class PercentileObserver(Observer):
+    """The grid from the (100 − p)th percentile of the values to the pth.
+
+    A symmetric grid reaches to the pth percentile of |x|. Either is found to within
+    1/128 of its size, however far off the outliers are.
+
+    >>> observer = PercentileObserver("uint3", percentile=99)
+    >>> _ = observer([1.0] * 90 + [7.0] * 9 + [1e9])
+    >>> print(f"{observer.calculate_qparams().scale:.2f}")
+    1.00
+    """
+
+    def __init__(
+        self, dtype: DType = "int8", *, symmetric: bool = False, percentile: float = 99.99
+    ) -> None:
+        super().__init__(dtype, symmetric=symmetric)
+        if not (isinstance(percentile, Real) and 50 < percentile <= 100):
+            raise ValueError(
+                f"percentile = {percentile!r} is not in the upper half of the data. "
+                "Use a percentage above 50 and at most 100, such as 99.9."
+            )
+        self.percentile = float(percentile)
+        self._counts = torch.zeros(2 * BINS, dtype=torch.int64)
+        self._lo, self._hi = math.inf, -math.inf
+
+    def _observe(self, x: Tensor) -> None:
+        x, lo, hi = finite_values(x)
+        top_bits = (x.view(torch.int32) >> 16) & 0xFFFF
+        self._counts = self._counts + top_bits.bincount(minlength=2 * BINS).cpu()
+        self._lo, self._hi = min(self._lo, lo), max(self._hi, hi)
+
+    def _choose(self) -> QParams:
+        positive, negative = self._counts.numpy().reshape(2, BINS)
+        spare = int(self._counts.sum()) * (100 - self.percentile) / 100
+        if self.symmetric:
+            below = above = reach(positive + negative, spare)
+        else:
+            below, above = reach(negative, spare), reach(positive, spare)
+        lo, hi = max(-below, self._lo), min(above, self._hi)
+        return qparams_between(lo, hi, self.dtype, self.symmetric)
+
+
+def reach(counts: np.ndarray, spare: float) -> float:
+    """The magnitude that only `spare` of the counted values exceed."""
+    from_here_up = counts[::-1].cumsum()[::-1]
+    if from_here_up[0] <= spare:
+        return 0.0
+    last = int(np.flatnonzero(from_here_up > spare)[-1])
+    kept = (from_here_up[last] - spare) / counts[last]
+    # Within a bin, the lower 16 bits count evenly from one edge to the other.
+    bits = (last << 16) + int(kept * 0xFFFF)
+    return float(np.uint32(bits).view(np.float32))
