@@ -16,6 +16,8 @@ from qlab.core.qparams import QParams, brief
 class QTensor:
     """Codes q, which stand for the real values s · (q − z).
 
+    The operators +, −, * and @ are `add`, `sub`, `mul` and `matmul` with no output qparams.
+
     >>> QTensor([0, 3, 7], QParams(0.5, 3, "uint3")).dequantize()
     tensor([-1.5000,  0.0000,  2.0000])
     """
@@ -81,6 +83,42 @@ class QTensor:
     def from_torch(tensor: Tensor) -> "QTensor":
         """The codes and qparams of one of PyTorch's own quantized tensors."""
         return QTensor(*torch_types.from_torch(tensor))
+
+    # qlab.ops is built on this class, so each operator imports it only when it is used.
+    def __add__(self, other: "QTensor | float") -> "QTensor":
+        from qlab.ops import add
+
+        return add(self, other)
+
+    def __sub__(self, other: "QTensor | float") -> "QTensor":
+        from qlab.ops import sub
+
+        return sub(self, other)
+
+    def __rsub__(self, other: float) -> "QTensor":
+        from qlab.ops import sub
+
+        return sub(other, self)
+
+    def __mul__(self, other: "QTensor | float") -> "QTensor":
+        from qlab.ops import mul
+
+        return mul(self, other)
+
+    def __matmul__(self, other: "QTensor") -> "QTensor":
+        from qlab.ops import matmul
+
+        return matmul(self, other)
+
+    def __rmatmul__(self, other: "QTensor") -> "QTensor":
+        from qlab.ops import matmul
+
+        return matmul(other, self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+    # Without this, NumPy would add the whole QTensor to each element of an array in turn.
+    __array_ufunc__ = None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, QTensor):

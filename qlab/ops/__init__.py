@@ -1,0 +1,29 @@
+"""Arithmetic on codes.
+
+With d = q − z, a code stands for s · d. Every op works out its result from these, and
+rounds once: in float64, dividing by the output's scale last, with ties to even.
+"""
+
+from qlab.ops.concatenate import cat
+from qlab.ops.elementwise import add, maximum, minimum, mul, relu, sub
+from qlab.ops.pooling import avg_pool2d, max_pool2d
+from qlab.ops.products import conv2d, linear, matmul
+from qlab.ops.rescale import requantize
+from qlab.ops.sharing import shared_qparams
+
+__all__ = [
+    "add",
+    "avg_pool2d",
+    "cat",
+    "conv2d",
+    "linear",
+    "matmul",
+    "max_pool2d",
+    "maximum",
+    "minimum",
+    "mul",
+    "relu",
+    "requantize",
+    "shared_qparams",
+    "sub",
+]

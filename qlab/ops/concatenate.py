@@ -1,0 +1,79 @@
+"""Join quantized tensors. The result has one QParams, so the inputs must agree or be rescaled."""
+
+from collections.abc import Iterable
+
+import torch
+
+from qlab.core.blocks import positive_axis
+from qlab.core.inttype import is_whole
+from qlab.core.qparams import QParams
+from qlab.core.qtensor import QTensor
+from qlab.ops.rescale import check_quantized, onto_grid, real_values, steps_of
+from qlab.ops.sharing import as_list, covering_qparams, extremes, report_lost_input
+
+
+def cat(tensors: Iterable[QTensor], dim: int = 0, qparams: QParams | None = None) -> QTensor:
+    """The tensors end to end along `dim`, each value as round(s · (q − z) / s_o) + z_o.
+
+    Without `qparams`, the codes are copied untouched if the inputs share their qparams,
+    or if all are per-channel along `dim` in one type. Otherwise the output gets a grid that
+    holds every input's grid. If that turns a whole input into zeros, a warning says which.
+
+    >>> fine = QTensor([2, 7], QParams(0.5, 0, "uint3"))  # 1.0, 3.5
+    >>> coarse = QTensor([7], QParams(1.0, 0, "uint3"))  # 7.0
+    >>> cat([fine, coarse])
+    QTensor([1, 4, 7], QParams(scale=1.0, zero_point=0, dtype='uint3'))
+    """
+    tensors = as_list(tensors)
+    dim = checked_dim(tensors, dim)
+    kept = kept_qparams(tensors, dim)
+    if kept is not None and (qparams is None or kept == qparams):
+        return QTensor(torch.cat([q.codes for q in tensors], dim), kept)
+    if qparams is None:
+        qparams = covering_qparams([end for q in tensors for end in extremes(q)], tensors)
+    values = [real_values(q) for q in tensors]
+    joined = onto_grid(torch.cat(values, dim), qparams)
+    for i, after in enumerate(steps_of(joined).split([q.shape[dim] for q in tensors], dim)):
+        report_lost_input(i, values[i], after)
+    return joined
+
+
+def kept_qparams(tensors: list[QTensor], dim: int) -> QParams | None:
+    """The qparams under which every code keeps its meaning, if there are any."""
+    grids = [q.qparams for q in tensors]
+    rank = len(tensors[0].shape)
+    layouts = {(g.dtype, None if g.axis is None else g.axis % rank, g.block_size) for g in grids}
+    if len(layouts) > 1:
+        return None
+    ((dtype, axis, block_size),) = layouts
+    scales, zero_points = [g.scale for g in grids], [g.zero_point for g in grids]
+    if block_size is not None:
+        if axis == dim and any(q.shape[dim] % block_size for q in tensors):
+            return None  # A short group would put the later ones out of step.
+        scale, zero_point = torch.cat(scales, dim), torch.cat(zero_points, dim)
+    elif axis == dim:
+        scale, zero_point = torch.cat(scales), torch.cat(zero_points)
+    else:
+        scale, zero_point = scales[0], zero_points[0]
+        if not (all(map(scale.equal, scales)) and all(map(zero_point.equal, zero_points))):
+            return None
+    if len({g.axis for g in grids}) == 1:
+        axis = grids[0].axis  # If all of them call it −1, so does the result.
+    return QParams(scale, zero_point, dtype, axis=axis, block_size=block_size)
+
+
+def checked_dim(tensors: list[QTensor], dim: int) -> int:
+    """`dim` counted from the front, once the tensors are known to fit together along it."""
+    for i, q in enumerate(tensors):
+        check_quantized(q, f"tensors[{i}]")
+    if not is_whole(dim):
+        raise TypeError(f"dim = {dim!r:.60} is not an axis. Call cat(tensors, dim, qparams).")
+    first = tensors[0].shape
+    dim = positive_axis(dim, first, "" if first else "Give each tensor an axis to join along.")
+    for i, shape in enumerate(q.shape for q in tensors):
+        if len(shape) != len(first) or any(n != first[k] for k, n in enumerate(shape) if k != dim):
+            raise ValueError(
+                f"tensors[{i}] has shape {tuple(shape)} and tensors[0] has {tuple(first)}. "
+                f"To be joined along axis {dim}, they must agree on every other axis."
+            )
+    return dim

@@ -1,0 +1,143 @@
+"""Add, subtract, multiply and compare, element by element.
+
+Each input's scales are lined up with its own codes first, and broadcast along with
+them. That is all it takes to mix per-tensor and per-channel inputs on any axes.
+"""
+
+from collections.abc import Callable
+from numbers import Real
+
+import torch
+from torch import Tensor
+
+from qlab.core.inputs import as_floats
+from qlab.core.qparams import QParams
+from qlab.core.qtensor import QTensor, check_qparams
+from qlab.ops.rescale import check_quantized, onto_grid, real_values, scale_of
+from qlab.ops.sharing import covering_qparams, extremes, on_one_grid
+
+Operand = QTensor | float
+Operation = Callable[[Tensor, Tensor], Tensor]
+
+
+def add(a: Operand, b: Operand, qparams: QParams | None = None) -> QTensor:
+    """a + b: round((s_a · d_a + s_b · d_b) / s_o) + z_o, where d = q − z.
+
+    When a, b and the output share their qparams, that is just q_a + q_b − z.
+    Without `qparams`, the output gets a grid that holds any sum the inputs could make.
+    Either input may be a plain number.
+
+    >>> a = QTensor([20], QParams(0.1, 10, "uint8"))  # 1.0
+    >>> b = QTensor([22], QParams(0.5, 20, "uint8"))  # 1.0
+    >>> add(a, b, QParams(0.25, 5, "uint8")).codes.tolist()
+    [13]
+    """
+    return on_codes_if_shared(torch.add, a, b, qparams)
+
+
+def sub(a: Operand, b: Operand, qparams: QParams | None = None) -> QTensor:
+    """a − b: round((s_a · d_a − s_b · d_b) / s_o) + z_o, or q_a − q_b + z when all three share.
+
+    >>> grid = QParams(0.5, 3, "uint3")
+    >>> sub(QTensor([4], grid), QTensor([6], grid), grid).codes.tolist()
+    [1]
+    """
+    return on_codes_if_shared(torch.sub, a, b, qparams)
+
+
+def mul(a: Operand, b: Operand, qparams: QParams | None = None) -> QTensor:
+    """a · b: round(s_a · s_b · d_a · d_b / s_o) + z_o.
+
+    Sharing is no short cut here: the product of two steps is s², a step of another size.
+
+    >>> a = QTensor([7], QParams(0.5, 3, "uint3"))  # 2.0
+    >>> mul(a, a, QParams(0.25, 0, "uint8")).codes.tolist()
+    [16]
+    """
+    return rescaled(torch.mul, a, b, output_qparams(torch.mul, a, b, qparams))
+
+
+def minimum(a: Operand, b: Operand, qparams: QParams | None = None) -> QTensor:
+    """The lower of each pair: round(min(s_a · d_a, s_b · d_b) / s_o) + z_o.
+
+    >>> grid = QParams(0.5, 0, "uint8")
+    >>> minimum(QTensor([3, 40], grid), 6.0, grid).dequantize()
+    tensor([1.5000, 6.0000])
+    """
+    return on_codes_if_shared(torch.minimum, a, b, qparams)
+
+
+def maximum(a: Operand, b: Operand, qparams: QParams | None = None) -> QTensor:
+    """The higher of each pair: round(max(s_a · d_a, s_b · d_b) / s_o) + z_o.
+
+    >>> grid = QParams(0.5, 3, "uint3")
+    >>> maximum(QTensor([1, 6], grid), QTensor([2, 2], grid)).codes.tolist()
+    [2, 6]
+    """
+    return on_codes_if_shared(torch.maximum, a, b, qparams)
+
+
+def relu(x: QTensor) -> QTensor:
+    """max(q, z), on the same grid: the codes below z are the negative values.
+
+    >>> relu(QTensor([0, 3, 7], QParams(0.5, 3, "uint3"))).codes.tolist()
+    [3, 3, 7]
+    """
+    check_quantized(x, "x")
+    _, zero_point = x.qparams.broadcast_to(x.shape)
+    return QTensor(torch.maximum(x.codes, zero_point.to(x.codes.dtype)), x.qparams)
+
+
+def rescaled(op: Operation, a: Operand, b: Operand, qparams: QParams) -> QTensor:
+    """The general path: combine the unrounded values, then round once."""
+    return onto_grid(op(value_of(a), value_of(b)), qparams)
+
+
+def on_codes_if_shared(op: Operation, a: Operand, b: Operand, qparams: QParams | None) -> QTensor:
+    """For an op that lets a common scale move outside: op(s · d_a, s · d_b) = s · op(d_a, d_b)."""
+    qparams = output_qparams(op, a, b, qparams)
+    if not (isinstance(a, QTensor) and isinstance(b, QTensor)):
+        return rescaled(op, a, b, qparams)
+    if not on_one_grid((a.qparams, a.shape), (b.qparams, b.shape)):
+        return rescaled(op, a, b, qparams)
+    _, z = a.qparams.broadcast_to(a.shape)
+    steps = op(a.codes.long() - z, b.codes.long() - z)  # Widened: 200 + 200 is no uint8.
+    if not on_one_grid((a.qparams, a.shape), (qparams, steps.shape)):
+        return onto_grid(scale_of(a) * steps, qparams)
+    dtype = qparams.dtype
+    return QTensor((steps + z).clamp(dtype.qmin, dtype.qmax).to(dtype.storage), qparams)
+
+
+def output_qparams(op: Operation, a: Operand, b: Operand, given: QParams | None) -> QParams:
+    """The qparams given, or else a grid for every result that the inputs could make."""
+    check_operands(a, b)
+    if given is not None:
+        check_qparams(given)
+        return given
+    # Each of these ops is at its lowest and highest when both inputs are at one of their ends.
+    corners = [op(x, y) for x in ends_of(a) for y in ends_of(b)]
+    return covering_qparams(corners, [q for q in (a, b) if isinstance(q, QTensor)])
+
+
+def value_of(x: Operand) -> Tensor:
+    return real_values(x) if isinstance(x, QTensor) else as_floats(float(x)).double()
+
+
+def ends_of(x: Operand) -> tuple[Tensor, ...]:
+    return extremes(x) if isinstance(x, QTensor) else (value_of(x),)
+
+
+def check_operands(a: Operand, b: Operand) -> None:
+    """Two QTensors whose shapes broadcast, or one QTensor and a finite number."""
+    for name, x, other in (("a", a, b), ("b", b, a)):
+        if not (isinstance(x, Real) and isinstance(other, QTensor)):
+            check_quantized(x, name)
+        elif not torch.tensor(float(x), dtype=torch.float32).isfinite():
+            raise ValueError(f"{name} = {x} is not finite in float32. Pass a number that is.")
+    if isinstance(a, QTensor) and isinstance(b, QTensor):
+        for m, n in zip(reversed(a.shape), reversed(b.shape), strict=False):
+            if m != n and 1 not in (m, n):
+                raise ValueError(
+                    f"The shapes {tuple(a.shape)} and {tuple(b.shape)} don't broadcast: {m} meets "
+                    f"{n}. Counted from the last axis, the sizes must be equal, or one must be 1."
+                )
