@@ -10,8 +10,8 @@ import ipywidgets as widgets
 def labelled(label: str) -> dict[str, Any]:
     return {
         "description": label,
-        "style": {"description_width": "92px"},
-        "layout": widgets.Layout(width="284px"),
+        "style": {"description_width": "110px"},
+        "layout": widgets.Layout(flex="1 1 340px", max_width="420px"),
     }
 
 
@@ -34,6 +34,11 @@ def number(label: str, value: int, low: int, high: int) -> widgets.Widget:
 
 def toggle(label: str, value: bool) -> widgets.Widget:
     return widgets.Checkbox(value, **labelled(label))
+
+
+def position(control: widgets.Widget) -> Any:
+    """A control's value, without the noise that a browser's sum of float steps leaves in it."""
+    return round(control.value, 10) if isinstance(control, widgets.FloatSlider) else control.value
 
 
 def check_setting(name: str, control: widgets.Widget, value: Any) -> None:

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from qlab.display import cards, palette
 from qlab.exercises.calling import describe
 from qlab.explorers.canvas import Canvas
-from qlab.explorers.controls import check_setting
+from qlab.explorers.controls import check_setting, position
 
 
 class Explorer(ABC):
@@ -54,7 +54,7 @@ class Explorer(ABC):
     @property
     def settings(self) -> SimpleNamespace:
         """Where each control stands."""
-        return SimpleNamespace(**{name: each.value for name, each in self._controls.items()})
+        return SimpleNamespace(**{name: position(each) for name, each in self._controls.items()})
 
     def set(self, **settings: Any) -> Self:
         """Move controls from code, as in `explorer.set(bits=4)`."""

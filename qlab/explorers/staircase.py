@@ -69,7 +69,8 @@ class Staircase(Explorer):
             self._clipped[panel].set_data(X, np.where(clipped, curve, np.nan))
             self._dots[panel].set_data([now.x], [dot])
         levels = levels_of(qparams)
-        labels = [(v, v + 0.35, code) for code, v in enumerate(levels, start=dtype.qmin)]
+        codes = enumerate(levels, start=dtype.qmin)
+        labels = [(v, v + 0.35, code) for code, v in codes if -3.2 < v < 2.7]
         self._codes.show(labels if now.scale >= 0.2 else [])
         return (
             f"x = {now.x:.3g} gets the code {int(one.codes)} and comes back as {back:.3g}. "
