@@ -1,11 +1,15 @@
-"""The `qlab` command."""
+"""The `qlab` command.
+
+Each command imports what it needs when it runs, so `doctor` still works when a package is missing.
+"""
 
 import argparse
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from qlab.classroom.folder import copy_lessons, lesson_files
+from qlab.classroom.limits import Limits
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -20,11 +24,43 @@ def main(arguments: Sequence[str] | None = None) -> None:
     starter.add_argument("--solutions", action="store_true", help="fill in the reference answers")
     starter.set_defaults(run=start)
 
+    grader = commands.add_parser(
+        "grade",
+        help="run and mark handed-in notebooks",
+        description="Run and mark handed-in notebooks. "
+        "Their code runs with your rights: this is no sandbox.",
+    )
+    add_grading_options(grader)
+    grader.set_defaults(run=grade)
+
+    commands.add_parser("doctor", help="check this installation").set_defaults(run=doctor)
+
     options = parser.parse_args(arguments)
     options.run(options)
 
 
+def add_grading_options(grader: argparse.ArgumentParser) -> None:
+    add = grader.add_argument
+    add("submissions", type=Path, metavar="SUBMISSIONS", help="a folder, a zip or one notebook")
+    add("--out", type=Path, required=True, metavar="FOLDER", help="where the reports go")
+    add("--lessons", nargs="+", default=[], metavar="NN", help="default: all that were handed in")
+    add("--exercises", nargs="+", type=Path, default=[], metavar="FILE", help="your own, as .py")
+    each = "for each notebook (default: %(default)s)"
+    add("--seconds", type=positive, default=Limits.seconds, metavar="N", help=f"time {each}")
+    add("--megabytes", type=positive, default=Limits.megabytes, metavar="N", help=f"memory {each}")
+    add("--jobs", type=positive, metavar="N", help="notebooks at once (default: one a core)")
+    add("--semicolons", action="store_true", help="for an Excel that writes 1,5 for 1.5")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
 def start(options: argparse.Namespace) -> None:
+    from qlab.classroom.folder import copy_lessons, lesson_files
+
     folder = options.folder.expanduser()
     try:
         copied = copy_lessons(folder, solutions=options.solutions)
@@ -54,3 +90,55 @@ def open_lab(folder: Path, lesson: str) -> None:
             "--allow-root",
         ]
     )
+
+
+def grade(options: argparse.Namespace) -> None:
+    from qlab.classroom.grading import grade_class
+
+    out = options.out.expanduser()
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop as for Ctrl+C.
+    try:
+        book = grade_class(
+            options.submissions.expanduser(),
+            out,
+            lessons=options.lessons,
+            own_files=[file.expanduser().resolve() for file in options.exercises],
+            limits=Limits(options.seconds, options.megabytes),
+            jobs=options.jobs,
+            separator=";" if options.semicolons else ",",
+        )
+    except ValueError as error:
+        sys.exit(f"qlab: {error}")
+    except OSError as error:
+        sys.exit(
+            f"qlab: can't use {error.filename or out}: {error.strerror}. "
+            "Close any program that has it open, or name a folder that you can write to."
+        )
+    except KeyboardInterrupt:
+        print(f"qlab: interrupted. Whatever was finished is in {out}.", file=sys.stderr)
+        sys.exit(130)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    for student in book.students.values():
+        for note in student.notes():
+            say(f"{student.name}: {note}")
+    say(f"{book.summary()} Open {out / 'class.html'}; the marks are in {out / 'grades.csv'}.")
+
+
+def say(line: str) -> None:
+    """Print students' text without its control characters, in whatever the terminal can show."""
+    plain = "".join(each if each.isprintable() else " " for each in line)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(plain.encode(encoding, "replace").decode(encoding))
+
+
+def doctor(_: argparse.Namespace) -> None:
+    from qlab.classroom.doctor import examine
+
+    faults = 0
+    for finding in examine():
+        print(finding, flush=True)
+        faults += finding.is_fault
+    if faults:
+        sys.exit(f"\nThe lessons won't run properly until the {faults} marked FIX are put right.")
+    print("\nEverything that the lessons need is in place.")

@@ -1,1 +1,1 @@
-"""A learner's own folder of lessons."""
+"""What the `qlab` command does: hand out the lessons, check an installation, and grade a class."""

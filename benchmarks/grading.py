@@ -1,0 +1,72 @@
+"""`qlab grade` against running the same notebooks one after another with nbclient."""
+
+import itertools
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import nbformat
+import psutil
+from nbclient import NotebookClient
+
+from benchmarks.measure import report
+from qlab.classroom.folder import fresh_copy, lesson_files
+
+QLAB = [sys.executable, "-c", "from qlab.cli import main; main()"]
+
+
+def hand_in(folder: Path, count: int) -> list[Path]:
+    """Solved copies of lessons 01 to 05 in turn, so that 10 and 100 are the same mix."""
+    lessons = [nbformat.writes(fresh_copy(file, solutions=True)) for file in lesson_files()[1:6]]
+    folder.mkdir()
+    paths = [folder / f"student{i:03}.ipynb" for i in range(count)]
+    for path, text in zip(paths, itertools.cycle(lessons)):
+        path.write_text(text, encoding="utf-8")
+    return paths
+
+
+def one_after_another(paths: list[Path]) -> float:
+    start = time.perf_counter()
+    for path in paths:
+        client = NotebookClient(nbformat.read(path, as_version=4))
+        client.execute(cwd=path.parent, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def with_qlab(folder: Path, count: int) -> tuple[float, int]:
+    """The whole command's seconds, start-up included, and the peak bytes of all its processes."""
+    command = [*QLAB, "grade", str(folder), "--out", f"{folder}-out", "--jobs", "2"]
+    start, peak = time.perf_counter(), 0
+    grader = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    while grader.poll() is None:
+        with suppress(psutil.Error):
+            family = [grader, *grader.children(recursive=True)]
+            peak = max(peak, sum(each.memory_info().rss for each in family))
+        time.sleep(0.1)
+    taken = time.perf_counter() - start
+    printed = grader.communicate()[0]
+    # Any trouble would be printed first, and a run that skipped work must not count as fast.
+    if not printed.startswith(f"{count} students: {count} notebooks graded."):
+        raise RuntimeError(f"Grading went wrong: {printed}")
+    return taken, peak
+
+
+def main(counts: Sequence[int] = (10, 100)) -> None:
+    results = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in counts:
+            folder = Path(scratch, str(count))
+            paths = hand_in(folder, count)
+            ours, peak = with_qlab(folder, count)
+            theirs = one_after_another(paths)
+            print(f"  {count} notebooks: {ours:.1f} s and {peak >> 20} MB; nbclient {theirs:.1f} s")
+            report(f"{count} notebooks, time / nbclient's", ours / theirs, at_most=0.7)
+            results.append((ours / count, peak))
+    (few_time, few_bytes), (many_time, many_bytes) = results[0], results[-1]
+    sizes = f"{counts[-1]} notebooks / {counts[0]}"
+    report(f"time for each, {sizes}", many_time / few_time, at_most=1.1)
+    report(f"peak memory, {sizes}", many_bytes / few_bytes, at_most=1.1)

@@ -1,0 +1,152 @@
+"""Notebooks that misbehave, and a grader that is stopped."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.classroom.handins import (
+    ANSWERS,
+    IMPORTS,
+    SOLVED,
+    grade,
+    notebook,
+    read_grades,
+    write_folder,
+)
+
+FOR_EVER = "while True:\n    try:\n        time.sleep(1)\n    except BaseException:\n        pass"
+SLEEPER = (
+    "child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(300)'], "
+    "start_new_session=True)"
+)
+# A cell that stands before the answers, and what the report must say about it.
+HARMLESS = {
+    "raises": ("1 / 0", "Code cell 2, at `1 / 0`: ZeroDivisionError"),
+    "syntax": ("print(1", "Code cell 2 can't be run. SyntaxError"),
+    "unknown name": ("print(nowhere)", "NameError"),
+    "loops": (FOR_EVER, "at `while True:`: it was still running"),
+    "asks": ("input('Name?')", "input() gets no answer"),
+    "exits": ("exit(0)", "exit() was called"),
+    "interrupts": ("raise KeyboardInterrupt", "KeyboardInterrupt"),
+    "dies": ("os._exit(3)", "at `os._exit(3)`: the kernel died (exit code 3)"),
+    "hoards": ("a = b'x' * 2**30\ntime.sleep(1)", "at `a = b'x' * 2 ** 30`: memory passed"),
+    "last straw": (
+        "import psutil\nroom = 690 * 2**20 - psutil.Process().memory_info().rss\n"
+        "a = b'x' * room\nb = b'x' * 2**25\ntime.sleep(1)",
+        "at `a = b'x' * room`: memory passed the limit of 700 MB",
+    ),
+    "colab": ("from google.colab import output", "ModuleNotFoundError"),
+    "installs": ("!echo pip install nothing > ran\nassert not os.path.exists('ran')", ""),
+    "magics": ("%matplotlib widget\n%time a = 1\n!echo > ran\nos.stat('ran')\nlen??", ""),
+    "awaits": ("import asyncio\nawait asyncio.sleep(0)", ""),
+    "prints": ("for _ in range(1000): print('é' * 10_000)", ""),
+    "a spoils": ("torch.spoilt = open('left', 'w')", ""),
+    "z finds all fresh": ("assert not hasattr(torch, 'spoilt') and not os.path.exists('left')", ""),
+}
+# What stands in place of my_dequantize, and what its feedback must say.
+COSTLY = {
+    "answer loops": ("def my_dequantize(q, s, z):\n    time.sleep(999)", "was still running"),
+    "answer dies": ("def my_dequantize(q, s, z):\n    os._exit(1)", "the kernel died"),
+    "answer raises": ("def my_dequantize(q, s, z):\n    return q.nope", "line 2:  return q.nope"),
+    "answer has a typo": ("def my_dequantize(q, s, z)\n    return q", "never defined. Code cell"),
+    "answer is missing": ("", "not in the notebook"),
+}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_gone(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def recording_pids(path):
+    return (
+        f"import os, pathlib, subprocess, sys, time\n{SLEEPER}\n"
+        f"pathlib.Path({str(path)!r}).write_text(f'{{os.getpid()}} {{child.pid}}')"
+    )
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trouble")
+    imports = f"{IMPORTS}\nimport os, time"
+    others = [source for id, source in ANSWERS.items() if id != "dequantize"]
+    notebooks = {
+        **{name: [imports, cell, *SOLVED[1:]] for name, (cell, _) in HARMLESS.items()},
+        **{name: [imports, cell, *others] for name, (cell, _) in COSTLY.items()},
+        "leaves a process": [recording_pids(folder / "pids"), *SOLVED],
+        "dawdles": [imports, *SOLVED[1:], *["time.sleep(0.5)"] * 100],
+        "early answer": ["hand_codes = torch.tensor([3, -1, 1, -4])", IMPORTS, *SOLVED[2:]],
+    }
+    files = {f"{name}/work.ipynb": notebook(*cells) for name, cells in notebooks.items()}
+    source = write_folder(folder / "in", files)
+    grade(source, folder / "out", "--seconds", 24, "--megabytes", 700, "--jobs", 3)
+    return folder / "out"
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_a_bad_cell_costs_nothing_that_does_not_depend_on_it(out, name):
+    row, cause = read_grades(out)[name], HARMLESS[name][1]
+    assert row["right"] == "4"
+    assert cause in row["notes"]
+    assert row["notes"].count("work.ipynb") == bool(cause)
+
+
+@pytest.mark.parametrize("name", COSTLY)
+def test_a_bad_answer_costs_only_itself(out, name):
+    row = read_grades(out)[name]
+    assert (row["right"], row["dequantize"]) == ("3", "0")
+    assert COSTLY[name][1] in (out / "feedback" / f"{name}.html").read_text("utf-8")
+
+
+def test_an_answer_may_stand_above_its_import(out):
+    row = read_grades(out)["early answer"]
+    assert (row["right"], row["notes"]) == ("4", "")
+
+
+def test_a_slow_notebook_keeps_the_answers_that_it_reached(out):
+    row = read_grades(out)["dawdles"]
+    assert row["right"] == "4"
+    assert "Time ran out before code cell" in row["notes"]
+
+
+def test_no_process_is_left_behind(out):
+    for pid in (out.parent / "pids").read_text().split():
+        wait_for(lambda pid=pid: is_gone(int(pid)))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.parametrize(("name", "code"), [("SIGTERM", 130), ("SIGKILL", -9)])
+def test_a_stopped_run_keeps_what_it_finished(tmp_path, name, code):
+    pids, out = tmp_path / "pids", tmp_path / "out"
+    files = {
+        "a.ipynb": notebook(*SOLVED),
+        "b.ipynb": notebook(recording_pids(pids), FOR_EVER, *SOLVED),
+    }
+    source = write_folder(tmp_path / "in", files)
+    command = [sys.executable, "-c", "from qlab.cli import main; main()", "grade", source]
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen([*command, "--out", out, "--jobs", "1"], env=environment) as grader:
+        try:
+            wait_for(lambda: pids.exists() and pids.read_text() and read_grades(out)["a"]["right"])
+        finally:
+            grader.send_signal(getattr(signal, name))
+    assert grader.returncode == code
+    grades = read_grades(out)
+    assert (grades["a"]["right"], grades["b"]["right"]) == ("4", "")
+    assert "1 NOT GRADED YET" in (out / "class.html").read_text("utf-8")
+    for pid in pids.read_text().split():
+        wait_for(lambda pid=pid: is_gone(int(pid)))
