@@ -1,0 +1,263 @@
+"""Lesson 08: arithmetic with a scale for each channel."""
+
+import torch
+from torch import Tensor
+
+from qlab import ops
+from qlab.core.qtensor import QTensor
+from qlab.exercises.kinds import ByHand, Exercise, Function, Mistake, Puzzle, mistakes
+
+AXES_BY_HAND = ByHand(
+    id="axes-by-hand",
+    name="hand_axes",
+    reference=[1, 3, 2],
+    working="""The first input is one axis short, so its axis 0 becomes 1.
+        A negative axis counts from the right already: of four axes, -1 is 3 and -2 is 2.""",
+    mistakes=[
+        Mistake("axis not shifted", [0, 1, 1], "Those count each input's own axes. Shift them."),
+        Mistake("first not shifted", [0, 3, 2], "Shapes line up on the right, so axis 0 moves."),
+        Mistake(
+            "negative axes shifted", [1, 1, -1], "A negative axis needs no shift: add 4 to it."
+        ),
+        Mistake("left negative", [1, -1, -2], "The right axes. Now count them from the left."),
+    ],
+    hints=[
+        "Write each shape under (8, 3, 5, 5), with the right-hand ends lined up.",
+        "Mark the input's channel axis, and read off which of the four places it stands under.",
+    ],
+)
+
+
+def hides_the_bug(sizes: list[float]) -> tuple[bool, str]:
+    if len(sizes) > 4 or not all(n % 1 == 0 and 1 <= n <= 16 for n in sizes):
+        return False, "Give up to four sizes, each a whole number from 1 to 16."
+    a = torch.zeros([int(n) for n in sizes])
+    qb, sb = torch.ones(3), torch.tensor([1.0, 2.0, 4.0])
+    if a.shape[-1] not in (1, 3):
+        return False, f"The shapes {tuple(a.shape)} and (3,) don't broadcast: even a + b raises."
+    if a.ndim > 1 and a.shape[0] not in (1, 3):
+        return False, f"It raises an error: 3 scales don't fit an axis of {a.shape[0]}."
+    right, careless = a + sb * qb, a + sb.reshape(-1, *[1] * (a.ndim - 1)) * qb
+    if careless.shape != right.shape:
+        return False, f"The shape gives it away: {tuple(careless.shape)} for {tuple(right.shape)}."
+    wrong = int((careless != right).sum())
+    return wrong > 0, f"No error, the right shape, and {wrong} of {right.numel()} values wrong."
+
+
+HIDE_THE_BUG = Puzzle(
+    id="hide-the-axis-bug",
+    name="silent_shape",
+    reference=[3, 3],
+    form="a shape, such as [2, 5, 3]",
+    shape=(None,),
+    attempt=hides_the_bug,
+    working="Equal sizes hide a wrong axis, so test with shapes whose sizes all differ.",
+    hints=[
+        "b's codes run along a's last axis, but careless_add lays b's scales along a's first.",
+        "Both of those axes must have room for three.",
+    ],
+)
+
+
+def my_channel_add(
+    qa: torch.Tensor, sa: torch.Tensor, axis_a: int, qb: torch.Tensor, sb: torch.Tensor, axis_b: int
+) -> torch.Tensor:
+    shape_a, shape_b = [1] * qa.ndim, [1] * qb.ndim
+    shape_a[axis_a], shape_b[axis_b] = len(sa), len(sb)
+    total = sa.reshape(shape_a) * qa + sb.reshape(shape_b) * qb
+    return torch.clamp(torch.round(total), -128, 127).to(torch.int8)
+
+
+def along(scales: Tensor, axis: int, rank: int) -> Tensor:
+    return scales.reshape([-1 if i == axis % rank else 1 for i in range(rank)])
+
+
+def axis_not_shifted(
+    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+) -> Tensor:
+    """You count an input's axis among the result's axes, but it moves right when that input has
+    fewer. Shape each input's scales for its own rank, and let broadcasting shift them."""
+    rank = max(qa.ndim, qb.ndim)
+    total = along(sa, axis_a, rank) * qa + along(sb, axis_b, rank) * qb
+    return total.round().clamp(-128, 127)
+
+
+def scales_left_flat(
+    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+) -> Tensor:
+    """A flat vector of scales always broadcasts along the last axis. Reshape it first."""
+    return (sa * qa + sb * qb).round().clamp(-128, 127)
+
+
+def one_axis_for_both(
+    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+) -> Tensor:
+    """You lay b's scales along a's axis. Each input has an axis of its own."""
+    return my_channel_add(qa, sa, axis_a, qb, sb, axis_a)
+
+
+def minus_one_as_per_tensor(
+    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+) -> Tensor:
+    """You take axis −1 to mean one scale for the tensor. It is the last axis."""
+    sa, sb = sa[:1] if axis_a == -1 else sa, sb[:1] if axis_b == -1 else sb
+    return my_channel_add(qa, sa, axis_a, qb, sb, axis_b)
+
+
+def negative_axis_never_found(
+    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+) -> Tensor:
+    """A negative axis counts from the right, and no i in range(ndim) equals it. Add the rank."""
+    sa = sa.reshape([-1 if i == axis_a else 1 for i in range(qa.ndim)])
+    sb = sb.reshape([-1 if i == axis_b else 1 for i in range(qb.ndim)])
+    return scales_left_flat(qa, sa, axis_a, qb, sb, axis_b)
+
+
+def each_operand_rounded_first(
+    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+) -> Tensor:
+    """Your axes are right, but you round each input before adding, as TVM does. Round once."""
+    a, b = along(sa, axis_a, qa.ndim) * qa, along(sb, axis_b, qb.ndim) * qb
+    return (a.round() + b.round()).clamp(-128, 127)
+
+
+def no_clamp(qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int) -> Tensor:
+    """Your axes are right, but a sum can leave int8. Clamp to −128..127."""
+    return (along(sa, axis_a, qa.ndim) * qa + along(sb, axis_b, qb.ndim) * qb).round()
+
+
+SQUARE = torch.tensor([[1, 2], [3, -4]], dtype=torch.int8)
+WIDE = torch.tensor([[5, -3, 100], [-7, 2, -90]], dtype=torch.int8)
+CUBE = torch.arange(-12, 12, dtype=torch.int8).reshape(2, 3, 4)
+# Quarters are exact in binary, so a tie is a tie however the answer is worked out.
+TWO, THREE, FOUR = map(torch.tensor, ([0.25, 2.0], [0.5, 0.75, 3.0], [1.25, 0.5, 4.0, 0.25]))
+
+CHANNEL_ADD = Function(
+    id="channel-add",
+    name="my_channel_add",
+    reference=my_channel_add,
+    off_limits=[ops.add, QTensor.dequantize],
+    probes=[
+        {"qa": qa, "sa": sa, "axis_a": axis_a, "qb": qb, "sb": sb, "axis_b": axis_b}
+        for qa, sa, axis_a, qb, sb, axis_b in [
+            (SQUARE, TWO, 0, SQUARE[1], TWO + 1, 0),
+            (SQUARE, TWO, 0, SQUARE, TWO + 1, 0),
+            (SQUARE, TWO, 1, SQUARE, TWO + 1, 1),
+            (SQUARE, TWO, 0, SQUARE, TWO + 1, -1),
+            (WIDE, TWO, -2, WIDE, THREE, 1),
+            (WIDE[1], THREE, -1, WIDE[:, :1], TWO, 0),
+            (CUBE[1], THREE, 0, CUBE, FOUR, 2),
+        ]
+    ],
+    mistakes=mistakes(
+        axis_not_shifted,
+        scales_left_flat,
+        one_axis_for_both,
+        minus_one_as_per_tensor,
+        negative_axis_never_found,
+        each_operand_rounded_first,
+        no_clamp,
+    ),
+    hints=[
+        "Dequantize each input alone, in its own shape. The plus sign then does the broadcasting.",
+        "Start from shape = [1] * q.ndim and set shape[axis] = len(s). A negative axis works too.",
+    ],
+)
+
+Pair = tuple[Tensor, Tensor]
+
+
+def my_product(
+    qa: torch.Tensor,
+    sa: torch.Tensor,
+    za: torch.Tensor,
+    qb: torch.Tensor,
+    sb: torch.Tensor,
+    zb: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    products = (qa.to(torch.int32) - za[:, None]) * (qb.to(torch.int32) - zb)
+    return products, sa[:, None] * sb
+
+
+def zero_points_ignored(
+    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+) -> Pair:
+    """You multiply the raw codes. Anything times 0.0 is 0.0, so take off the zero points first."""
+    return my_product(qa, sa, 0 * za, qb, sb, 0 * zb)
+
+
+def raw_codes_in_uint8(
+    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+) -> Pair:
+    """You multiply the raw codes, zero points and all, and in uint8, where the product wraps
+    around. Widen, subtract the zero points, then multiply."""
+    return qa * qb, sa[:, None] * sb
+
+
+def eight_bit_overflow(
+    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+) -> Pair:
+    """Your products overflow eight bits and wrap around. Widen the codes to int32 first."""
+    return (qa - za[:, None]) * (qb - zb), sa[:, None] * sb
+
+
+def zero_points_left_flat(
+    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+) -> Pair:
+    """a's zero points belong to its rows, like its scales. Give them the shape (rows, 1) too."""
+    return (qa.long() - za) * (qb.long() - zb), sa[:, None] * sb
+
+
+def scales_paired_off(
+    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+) -> Pair:
+    """sa * sb pairs row i with column i, and no others. Every row meets every column, so the
+    scales form a grid: make sa a column first."""
+    return my_product(qa, sa, za, qb, sb, zb)[0], sa * sb
+
+
+def scales_added(qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor) -> Pair:
+    """One step of a times one step of b is sa · sb. Multiply the scales."""
+    return my_product(qa, sa, za, qb, sb, zb)[0], sa[:, None] + sb
+
+
+PRODUCT = Function(
+    id="channel-product",
+    name="my_product",
+    reference=my_product,
+    off_limits=[ops.mul],
+    probes=[
+        {
+            "qa": torch.tensor(qa, dtype=torch.uint8),
+            "sa": torch.tensor([0.5, 0.1]),
+            "za": torch.tensor([2, 9], dtype=torch.uint8),
+            "qb": torch.tensor(qb, dtype=torch.uint8),
+            "sb": torch.tensor(sb),
+            "zb": torch.tensor(zb, dtype=torch.uint8),
+        }
+        for qa, qb, sb, zb in [
+            ([[5, 2], [10, 12]], [[3, 7], [4, 6]], [0.2, 3.0], [1, 4]),
+            ([[0, 40], [3, 200]], [[9, 50], [0, 1]], [0.2, 3.0], [1, 4]),
+            (
+                [[255, 0, 7], [1, 9, 255]],
+                [[255, 0, 3], [8, 90, 0]],
+                [0.3, 0.02, 1.5],
+                [0, 128, 255],
+            ),
+        ]
+    ],
+    mistakes=mistakes(
+        zero_points_ignored,
+        raw_codes_in_uint8,
+        eight_bit_overflow,
+        zero_points_left_flat,
+        scales_paired_off,
+        scales_added,
+    ),
+    hints=[
+        "a's scales and zero points need the shape (rows, 1). b's broadcast as they are.",
+        "Widen to torch.int32, subtract, multiply. The scales are sa[:, None] * sb.",
+    ],
+)
+
+EXERCISES: list[Exercise] = [AXES_BY_HAND, HIDE_THE_BUG, CHANNEL_ADD, PRODUCT]

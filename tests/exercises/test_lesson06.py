@@ -1,0 +1,71 @@
+"""Any correct add passes, and the answers are those of qlab's own ops."""
+
+import numpy as np
+import pytest
+import torch
+
+import qlab
+from qlab import QParams, QTensor
+
+
+def add_by_ratios(qa, sa, za, qb, sb, zb, so, zo):
+    steps = (qa.double() - za) * (sa / so) + (qb.double() - zb) * (sb / so)
+    return (steps.round() + zo).clamp(0, 255)
+
+
+def add_by_reciprocal(qa, sa, za, qb, sb, zb, so, zo):
+    total = sa * qa - sa * za + sb * qb - sb * zb
+    return ((total * (1 / so)).round() + zo).clip(0, 255).byte()
+
+
+def add_in_numpy(qa, sa, za, qb, sb, zb, so, zo):
+    total = sa * (qa.astype(int) - za) + sb * (qb.astype(int) - zb)
+    return np.clip(np.rint(total / so) + zo, 0, 255).astype(np.uint8)
+
+
+def add_with_qlab(qa, sa, za, qb, sb, zb, so, zo):
+    a, b = QTensor(qa, QParams(sa, za, "uint8")), QTensor(qb, QParams(sb, zb, "uint8"))
+    return qlab.add(a, b, QParams(so, zo, "uint8")).codes
+
+
+@pytest.mark.parametrize(
+    ("id", "answer"),
+    [
+        ("add", add_by_ratios),
+        ("add", add_by_reciprocal),
+        ("add", add_in_numpy),
+        ("shared-add", lambda qa, qb, z: (qa.short() + qb - z).clamp(0, 255)),
+        ("shared-add", lambda qa, qb, z: ((qa.long() - z) + (qb.long() - z) + z).clip(0, 255)),
+        ("shared-add", lambda qa, qb, z: np.clip(qa.astype(np.int32) + qb - z, 0, 255)),
+        ("hasty-add", [4, 4]),
+        ("hasty-add", torch.tensor([13, 5])),
+        ("sum-grid-by-hand", [5.25 / 7, 3.0]),
+    ],
+)
+def test_other_right_answers_pass(id, answer):
+    verdict = qlab.exercise(id).check(answer)
+    assert verdict, verdict
+
+
+@pytest.mark.parametrize("codes", [[8, 8], [1, 2], [3, 0], [3.5, 3.5], [-3, -3], [259, 259]])
+def test_the_puzzle_refuses_harmless_pairs_and_what_are_no_codes(codes):
+    assert qlab.exercise("hasty-add").check(codes).state == "wrong"
+
+
+def test_the_references_give_the_codes_of_qlabs_add():
+    general, shared = qlab.exercise("add"), qlab.exercise("shared-add")
+    for probe in general.probes:
+        assert general.reference(**probe).equal(add_with_qlab(**probe))
+    for qa, qb, z in (probe.values() for probe in shared.probes):
+        assert shared.reference(qa, qb, z).equal(add_with_qlab(qa, 0.3, z, qb, 0.3, z, 0.3, z))
+
+
+def test_calling_qlabs_add_is_no_answer():
+    assert "qlab's own add" in qlab.exercise("add").check(add_with_qlab).message
+
+
+def test_the_answers_by_hand_are_qlabs():
+    code = add_with_qlab(23, 0.1, 10, 8, 0.2, 4, 0.5, 3)
+    assert qlab.exercise("add-by-hand").check(code)
+    grid = (QTensor(0, QParams(0.5, 2, "uint3")) + QTensor(0, QParams(0.25, 5, "uint3"))).qparams
+    assert qlab.exercise("sum-grid-by-hand").check((grid.scale, grid.zero_point))
