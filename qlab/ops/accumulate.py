@@ -14,10 +14,11 @@ from torch.nn import functional
 
 from qlab.core.inputs import Values, as_floats, first_value
 from qlab.core.inttype import IntType
+from qlab.core.qparams import QParams
 from qlab.core.qtensor import QTensor
 from qlab.ops.operands import check_conv2d, check_linear, check_matmul
 from qlab.ops.rescale import scale_of, steps_of
-from qlab.ops.windows import Pair, as_pair, check_window_fits, margins, window_span
+from qlab.ops.windows import Pair, as_pair, check_window_fits, convolve, margins, window_span
 
 INT32 = IntType(32, signed=True)
 Bias = Values | QTensor
@@ -53,10 +54,10 @@ def conv2d_accumulator(
     span = window_span(weight.shape[2:], dilation)
     around = margins(padding, span, stride)
     check_window_fits(x, span, around)
+    dtype = exact_float(x, weight)
     # z is subtracted first, so a border of 0 steps is a border of the code z: the value 0.0.
-    padded = functional.pad(steps_of(x), around)
-    sums = functional.conv2d(padded, steps_of(weight), None, stride, 0, dilation, groups)
-    return as_accumulator(sums)
+    padded = functional.pad(steps_of(x, dtype), around)
+    return as_accumulator(convolve(padded, steps_of(weight, dtype), stride, dilation, groups))
 
 
 def matmul_scale(a: QTensor, b: QTensor) -> Tensor:
@@ -123,6 +124,8 @@ def bias_codes(bias: Bias, scale: Tensor, channels: int, *, trailing_axes: int =
 
 def bias_parts(bias: Bias, channels: int) -> tuple[Tensor, Tensor]:
     """The bias as two float64 factors: its steps and their scale, or its values and 1."""
+    if isinstance(bias, QParams):
+        raise TypeError(f"bias = {bias} is a grid. Pass the output's grid as qparams=...")
     if str(getattr(bias, "dtype", "")).removeprefix("torch.") == "int32":
         raise TypeError(
             "bias holds bare int32 numbers, which could be codes or values. Pass values as "
@@ -158,6 +161,14 @@ def fits_int32(values: Tensor) -> bool:
 
 def past_int32(values: Tensor) -> Tensor:
     return (values < INT32.qmin) | (values > INT32.qmax)
+
+
+def exact_float(x: QTensor, weight: QTensor) -> torch.dtype:
+    """float32, which is twice as quick, if no filter's sum can leave its whole numbers: ±2^24."""
+    if max(x.qparams.dtype.bits, weight.qparams.dtype.bits) > 8:
+        return torch.float64
+    heaviest_filter = int(steps_of(weight, torch.float32).abs_().sum((1, 2, 3)).max())
+    return torch.float32 if most_steps(x) * heaviest_filter < 2**24 else torch.float64
 
 
 def check_exact(a: QTensor, b: QTensor, depth: int) -> None:

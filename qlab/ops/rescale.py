@@ -1,5 +1,6 @@
 """From one grid to another: q_o = clamp(round(s · (q − z) / s_o) + z_o)."""
 
+import torch
 from torch import Tensor
 
 from qlab.core.qparams import QParams
@@ -18,10 +19,10 @@ def requantize(q: QTensor, qparams: QParams) -> QTensor:
     return onto_grid(real_values(q), qparams)
 
 
-def steps_of(q: QTensor) -> Tensor:
+def steps_of(q: QTensor, dtype: torch.dtype = torch.float64) -> Tensor:
     """d = q − z, the steps from zero. They are whole numbers, which float64 holds exactly."""
     _, zero_point = q.qparams.broadcast_to(q.shape)
-    return q.codes.double().sub_(zero_point.double())
+    return q.codes.to(dtype).sub_(zero_point.to(dtype))
 
 
 def scale_of(q: QTensor) -> Tensor:
