@@ -1,6 +1,5 @@
 """`explore`: a grid on the histogram of your own tensor."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,9 +26,12 @@ from qlab.explorers.marks import (
     levels_of,
     log_height,
 )
+from qlab.explorers.named import named_tensors
+from qlab.explorers.observed import OBSERVERS, observed_grids, observer_code
 from qlab.explorers.sample import SIZE, sample_of
 
 GROUP = 32
+BITS = range(2, 9)
 DECADES = 6  # How far below the signal's power the error bars begin.
 
 
@@ -38,7 +40,8 @@ def explore(
 ) -> "TensorExplorer":
     """A live picture of what quantizing does to a tensor, a state dict or a module's weights.
 
-    Controls: tensor, bits, scheme, per, which, clip. Channels lie along `axis`.
+    Controls: tensor, bits, scheme, per, which, clip, observer. Channels lie along `axis`.
+    Any observer but "min-max" picks one range for the whole tensor, whatever `per` and `clip` say.
 
     >>> explore([-1.0, 0.3, 2.5]).qparams
     QParams(scale=0.5, zero_point=-2, dtype='int3')
@@ -46,37 +49,19 @@ def explore(
     return TensorExplorer(named_tensors(x), axis, settings)
 
 
-def named_tensors(x: Values | Mapping[str, Any] | nn.Module) -> dict[str, Tensor]:
-    """The float tensors on offer, weights before the vectors that go with them."""
-    if not isinstance(x, nn.Module | Mapping):
-        tensor = as_floats(x)
-        value_range(tensor)  # Refuses an empty tensor now, not in the picture.
-        return {"x": tensor}
-    found = {
-        str(name): torch.as_tensor(value)
-        for name, value in (x.state_dict() if isinstance(x, nn.Module) else x).items()
-        if "float" in str(getattr(value, "dtype", "")) and math.prod(value.shape)
-    }
-    if not found:
-        raise ValueError(
-            f"This {type(x).__name__} holds no float tensors. Pass a module with weights, "
-            "a tensor, or the state dict itself if it is nested in a checkpoint."
-        )
-    return dict(sorted(found.items(), key=lambda item: item[1].ndim < 2))
-
-
 class TensorExplorer(Explorer):
-    _redraw_on = ("tensor", "scheme", "per", "which")
+    _redraw_on = ("tensor", "scheme", "per", "which", "observer")
 
     def __init__(self, tensors: dict[str, Tensor], axis: int, settings: dict[str, Any]) -> None:
         self._tensors, self._axis = tensors, axis
         controls = {
             "tensor": choice("tensor", list(tensors)),
-            "bits": slider("bits", 3, 2, 8),
+            "bits": slider("bits", 3, BITS[0], BITS[-1]),
             "clip": slider("clip at", 1.0, 0.01, 1, 0.01),
             "scheme": choice("scheme", ["affine", "symmetric"]),
             "per": choice("one scale per", ["tensor", "channel", "group"]),
             "which": number("show number", 0, 0, 2**31),
+            "observer": choice("observer", ["min-max", *OBSERVERS]),
         }
         super().__init__(controls, settings)
 
@@ -85,8 +70,14 @@ class TensorExplorer(Explorer):
         """The qparams that the controls stand for, for the whole tensor."""
         return self._grid(*self._ranges, **self._layout)
 
+    @property
+    def _per(self) -> str:
+        return self.settings.per if self.settings.observer == "min-max" else "tensor"
+
     def _grid(self, lo: Tensor, hi: Tensor, **layout: Any) -> QParams:
         now = self.settings
+        if now.observer in OBSERVERS:
+            return self._observed[now.bits]
         lo, hi = clip_range(lo, hi, now.clip)
         dtype = IntType(now.bits, signed=True)
         return qparams_for_range(lo, hi, dtype, now.scheme == "symmetric", **layout)
@@ -100,27 +91,30 @@ class TensorExplorer(Explorer):
         block_of = spread(blocks, x.shape, **self._layout).expand(x.shape)[x.isfinite()]
         x = x[x.isfinite()]
         self._sample = sample_of(x)
+        if now.observer in OBSERVERS:
+            self._observed = observed_grids(now.observer, x, now.scheme == "symmetric", BITS)
         # The ranges that a step needs: each sampled value's own, and the one on show.
         self._which = min(now.which, lo.numel() - 1)
-        own = 0 if now.per == "tensor" else block_of[self._sample.places]
+        own = 0 if self._per == "tensor" else block_of[self._sample.places]
         self._sample_ranges = lo.flatten()[own], hi.flatten()[own]
         self._shown_range = lo.flatten()[self._which], hi.flatten()[self._which]
         self._estimated = len(x) > SIZE
-        self._controls["which"].disabled = now.per == "tensor"
+        self._controls["which"].disabled = self._per == "tensor"
+        self._controls["per"].disabled = self._controls["clip"].disabled = now.observer in OBSERVERS
 
         left, right = figure.subplots(1, 2, width_ratios=[4, 1])
         self._draw_values(left, x, x[block_of == self._which])
         self._draw_error(right)
 
     def _layout_for(self, x: Tensor) -> dict[str, Any]:
-        if self.settings.per == "tensor":
+        if self._per == "tensor":
             return {"axis": None, "block_size": None}
-        if self.settings.per == "channel":
+        if self._per == "channel":
             return {"axis": positive_axis(self._axis, x.shape), "block_size": None}
         return {"axis": min(1, x.ndim - 1), "block_size": GROUP}
 
     def _draw_values(self, axes: Axes, x: Tensor, shown: Tensor) -> None:
-        per = self.settings.per
+        per = self._per
         counts, edges = counted(x)
         self._counts = torch.histogram(shown.double(), torch.tensor(edges))[0].numpy()
         if per != "tensor":
@@ -154,7 +148,7 @@ class TensorExplorer(Explorer):
         levels = levels_of(shown)
         self._histogram.show(self._counts, self._edges, levels)
         self._ruler.show(levels)
-        per_tensor = self.settings.per == "tensor"
+        per_tensor = self._per == "tensor"
         each = shown if per_tensor else self._grid(*self._sample_ranges, axis=0)
         rounding, clipping, clipped = self._sample.error(each)
         mse, power = rounding + clipping, self._sample.mean(self._sample.values.double() ** 2)
@@ -168,8 +162,11 @@ class TensorExplorer(Explorer):
         )
 
     def _code(self, shown: QParams) -> str:
-        """A line to copy, which makes these qparams."""
+        """Code to copy. Each of its lines makes these qparams."""
         now = self.settings
+        if now.observer in OBSERVERS:
+            line = observer_code(now.observer, now.scheme == "symmetric", now.bits)
+            return f"{line}\nqlab.{shown}"
         if now.per == "tensor":
             return f"qlab.{shown}"
         options = {"symmetric": now.scheme == "symmetric", **self._layout, "clip": now.clip}

@@ -34,7 +34,7 @@ class ErrorParts(NamedTuple):
 
 
 def area(a: np.ndarray | float, b: np.ndarray | float) -> np.ndarray:
-    """The area under d² from d = a to d = b: (b³ − a³) / 3."""
+    """The area under e² from e = a to e = b: (b³ − a³) / 3."""
     return np.subtract(b * b * b, a * a * a) / 3
 
 

@@ -22,7 +22,7 @@ MOST_LEVELS = 2**12  # With more, rounding costs so little that clipping has not
 
 # The error is jagged in s, since values that occur often fall on and off the levels.
 # Each round tries so many scales, and hands on the span of those this close to its best.
-ROUNDS = [(64, 0.4), (512, 0.0), (32, 0.0)]
+ROUNDS = [(48, 0.2), (128, 0.0), (16, 0.0)]
 
 
 def optimal_qparams(histogram: Histogram, dtype: IntType, symmetric: bool) -> QParams:

@@ -7,6 +7,7 @@ Every float has a bin from the start, and no bin is wider than 1/128 of what it 
 """
 
 import math
+from fractions import Fraction
 from numbers import Real
 
 import numpy as np
@@ -53,7 +54,8 @@ class PercentileObserver(Observer):
 
     def _choose(self) -> QParams:
         positive, negative = self._counts.numpy().reshape(2, BINS)
-        spare = int(self._counts.sum()) * (100 - self.percentile) / 100
+        # In floats, 100 − 99.9 is under 0.1, and of 1,000 values not even one would be spared.
+        spare = float(int(self._counts.sum()) * (100 - Fraction(str(self.percentile))) / 100)
         if self.symmetric:
             below = above = reach(positive + negative, spare)
         else:

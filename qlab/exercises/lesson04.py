@@ -1,0 +1,158 @@
+"""Lesson 04: rounding against clipping."""
+
+import torch
+from torch import Tensor
+
+from qlab.core.error import measure_error
+from qlab.exercises.kinds import ByHand, Exercise, Function, Mistake, Puzzle, mistakes
+from qlab.observers import MinMaxObserver, PercentileObserver
+
+DECIBELS_BY_HAND = ByHand(
+    id="six-decibels",
+    name="hand_bits_needed",
+    reference=8,
+    working="""43 - 26 = 17 dB are missing. Two more bits bring about 12 dB and three about 18,
+        so it takes 5 + 3 = 8 bits.""",
+    mistakes=[
+        Mistake("the extra bits", 3, "That is how many to add. Give the total."),
+        Mistake("rounding down", 7, "Two more bits reach only about 38 dB."),
+        Mistake("3 dB a bit", 11, "Half the step is a quarter of the MSE, not half: 6 dB a bit."),
+    ],
+    hints=["How many decibels are missing?", "Each bit brings about 6 dB. Bits come whole."],
+)
+
+CLIP_BY_HAND = ByHand(
+    id="clip-by-hand",
+    name="hand_two_mses",
+    reference=[0.66, 0.09],
+    working="""With s = 2 the levels are 0, 2, 4 and 6. Each 1 and each 3 is off by 1: 66 / 100.
+        With s = 1 only the 6 is off, by 3, which squares to 9: 9 / 100.""",
+    mistakes=[
+        Mistake("the sum", [66, 9], "Those are sums. Divide by the number of values."),
+        Mistake("no square", [0.66, 0.03], "The 6 is off by 3. Square that."),
+        Mistake("no clamp", [0.66, 0], "With s = 1 the top level is 3, so the 6 is clipped."),
+        Mistake("swapped", [0.09, 0.66], "Give the MSE for s = 2 first."),
+    ],
+    hints=[
+        "Write down the four levels of each grid, and how far 1, 2, 3 and 6 are from the nearest.",
+        "Square each distance, multiply by how often the value occurs, add, and divide by 100.",
+    ],
+)
+
+
+def my_best_threshold(x: torch.Tensor, thresholds: list[float], qmax: int) -> float:
+    def mse(threshold: float) -> float:
+        s = threshold / qmax
+        restored = s * torch.round(x / s).clamp(0, qmax)
+        return float((restored - x).square().mean())
+
+    return min(thresholds, key=mse)
+
+
+def errors(x: Tensor, threshold: float, qmax: int) -> Tensor:
+    s = threshold / qmax
+    return s * (x / s).round().clamp(0, qmax) - x
+
+
+def absolute_error(x: Tensor, thresholds: list[float], qmax: int) -> float:
+    """You compare the mean of |error|. That is a fair measure, but it minds one large error
+    less than the MSE does, and so clips more. Square the errors."""
+    return min(thresholds, key=lambda t: float(errors(x, t, qmax).abs().mean()))
+
+
+def largest_error(x: Tensor, thresholds: list[float], qmax: int) -> float:
+    """You compare the largest error, so a single value decides. Take the mean of the squares."""
+    return min(thresholds, key=lambda t: float(errors(x, t, qmax).abs().max()))
+
+
+def nothing_clipped(x: Tensor, thresholds: list[float], qmax: int) -> float:
+    """Your codes are not clamped, so a finer grid seems to cost nothing. Clamp them to qmax."""
+
+    def mse(s: float) -> float:
+        return float((s * (x / s).round() - x).square().mean())
+
+    return min(thresholds, key=lambda t: mse(t / qmax))
+
+
+def nothing_rounded(x: Tensor, thresholds: list[float], qmax: int) -> float:
+    """The highest threshold always wins, as it does if you count clipping and not rounding."""
+    return min(thresholds, key=lambda t: (float((x.clamp(max=t) - x).square().mean()), -t))
+
+
+def the_place(x: Tensor, thresholds: list[float], qmax: int) -> float:
+    """That is the winner's place in the list. Return the threshold itself."""
+    return thresholds.index(my_best_threshold(x, thresholds, qmax))
+
+
+def the_scale(x: Tensor, thresholds: list[float], qmax: int) -> float:
+    """That is the winner's scale. Return its threshold, which is s · qmax."""
+    return my_best_threshold(x, thresholds, qmax) / qmax
+
+
+def the_error(x: Tensor, thresholds: list[float], qmax: int) -> float:
+    """That is the least MSE. Return the threshold that has it."""
+    return min(float(errors(x, t, qmax).square().mean()) for t in thresholds)
+
+
+def long_tail(count: int) -> Tensor:
+    """Values that thin out as activations do, with no randomness."""
+    return -torch.log((torch.arange(count) + 0.5) / count)
+
+
+BEST_THRESHOLD = Function(
+    id="best-threshold",
+    name="my_best_threshold",
+    reference=my_best_threshold,
+    off_limits=[measure_error],
+    probes=[
+        {"x": x, "thresholds": thresholds, "qmax": qmax}
+        for x, thresholds, qmax in [
+            (torch.tensor([1.1, 5.9]), [3.0, 6.0], 3),
+            (torch.tensor([0.9, 1.1, 2.9, 3.1]), [6.0, 3.0, 1.5], 3),
+            (torch.tensor([0.9, 0.9, 1.1, 1.1, 2.9, 5.9]), [3.0, 6.0], 3),
+            (long_tail(200), [1.5, 2.5, 3.5, 4.5, 6.0], 3),
+            (long_tail(600).reshape(20, 30), [7.5, 2.5, 3.5, 5.0, 6.0], 7),
+        ]
+    ],
+    mistakes=mistakes(
+        absolute_error,
+        largest_error,
+        nothing_clipped,
+        nothing_rounded,
+        the_place,
+        the_scale,
+        the_error,
+    ),
+    hints=[
+        "For one threshold: s = threshold / qmax, then quantize and dequantize as in lesson 01.",
+        "Write a small function mse(threshold). Then min(thresholds, key=mse) picks the winner.",
+    ],
+)
+
+
+def fools_the_percentile(values: list[float]) -> tuple[bool, str]:
+    sqnrs = []
+    for observer in (PercentileObserver("uint8", percentile=90), MinMaxObserver("uint8")):
+        observer(values)
+        sqnrs.append(measure_error(values, observer.calculate_qparams()).sqnr)
+    trimmed, whole = sqnrs
+    story = f"The 90th percentile gives {trimmed:.1f} dB, and min-max {whole:.1f} dB."
+    return trimmed < 3 and whole > 30, story
+
+
+FOOL_THE_PERCENTILE = Puzzle(
+    id="fool-the-percentile",
+    name="percentile_fooler",
+    reference=[1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 100.0],
+    form="a list of numbers",
+    shape=(None,),
+    attempt=fools_the_percentile,
+    working="""A percentile counts the values it gives up, and never asks how large they are.
+        Here those few were most of the signal.""",
+    hints=[
+        "The observer gives up the largest tenth of the values, so use more than ten.",
+        "Put nearly all of the sum of x² into one value.",
+    ],
+)
+
+EXERCISES: list[Exercise] = [DECIBELS_BY_HAND, CLIP_BY_HAND, BEST_THRESHOLD, FOOL_THE_PERCENTILE]
