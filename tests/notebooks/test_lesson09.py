@@ -1,0 +1,24 @@
+import re
+
+import pytest
+
+from qlab import QParams, QTensor
+from tests.needs import need_torch_quantized
+from tests.notebooks.running import solved_text
+
+
+def test_the_solved_functions_give_qlabs_codes_on_the_real_layer():
+    assert re.search(r"^0 of your codes differ", solved_text("09"), re.MULTILINE)
+
+
+def test_pytorchs_kernel_is_at_most_one_code_away_and_rarely():
+    need_torch_quantized()
+    found = re.search(r"(\d+) of 32,000 codes differ, by at most (\d+)", solved_text("09"))
+    assert int(found[1]) < 320 and int(found[2]) <= 1
+
+
+def test_pytorch_has_no_matrix_product_operator():
+    need_torch_quantized()
+    q = QTensor([[1]], QParams(1.0, 0, "uint8")).to_torch()
+    with pytest.raises(RuntimeError):
+        q @ q
