@@ -19,7 +19,9 @@ MULTIPLIER_BY_HAND = ByHand(
         Mistake("truncating", [102, 3, -7], "m and n are right. A shift takes -7.77 down, not up."),
         Mistake("whole shift", [102, 10, -8], "10 is the whole shift, 7 + n. Give n alone."),
         Mistake("negative shift", [102, -3, -8], "n counts the doublings, so it is positive here."),
-        Mistake("not doubled", [13, 0, -8], "13 fills only four of the seven bits. Double r first."),
+        Mistake(
+            "not doubled", [13, 0, -8], "13 fills only four of the seven bits. Double r first."
+        ),
     ],
     hints=[
         "Double 0.1 until it is at least 0.5. n is how often you doubled; m is 128 times the rest.",
