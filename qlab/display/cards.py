@@ -31,7 +31,7 @@ def qtensor_card(q: QTensor, most: int = 10) -> str:
     places = [torch.unravel_index(torch.tensor(i), q.shape) for i in range(count)]
     s, z = (each.expand(q.shape) for each in qparams.broadcast_to(q.shape))
     more = ["…"] if q.codes.numel() > count else []
-    rows = [
+    rows: list[list[object]] = [
         ["code q", *(int(q.codes[at]) for at in places), *more],
         ["scale s", *(f"{s[at]:.3g}" for at in places), *more],
         ["zero point z", *(int(z[at]) for at in places), *more],

@@ -1,0 +1,39 @@
+"""Still charts for reports."""
+
+import base64
+import io
+from collections.abc import Sequence
+
+import matplotlib.style
+import numpy as np
+from matplotlib.figure import Figure
+
+from qlab.display import palette
+
+CEILING = 70  # decibels; a layer with no error at all is drawn here
+MOST_NAMES = 30
+
+
+def noise_chart(layers: Sequence[tuple[str, float, float, float]]) -> str:
+    """An <img> of each layer's SQNR at the model's output, alone, and accumulated."""
+    if not layers:
+        return ""
+    places = np.arange(len(layers))
+    at_output, alone, accumulated = np.clip([layer[1:] for layer in layers], -10, CEILING).T
+    with matplotlib.style.context(["default", palette.FIGURE_STYLE]):
+        figure = Figure((9, 3.3), dpi=96, layout="constrained")
+        axes = figure.subplots()
+        axes.bar(places, at_output, color=palette.FAINT, label="at output")
+        axes.plot(places, alone, "o", color=palette.INK, label="alone")
+        axes.plot(places, accumulated, ".-", color=palette.GOOD, label="accumulated")
+        axes.set(title="Layers in order; lower is worse", ylabel="SQNR (dB)")
+        named = np.sort(at_output.argsort()[:1]) if len(layers) > MOST_NAMES else places
+        names = [layers[i][0][-24:] for i in named]
+        axes.set_xticks(named, names, rotation=30, ha="right", rotation_mode="anchor")
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png")
+    data = base64.b64encode(buffer.getvalue()).decode()
+    return (
+        f'<img alt="SQNR of each layer" style="max-width: 100%" src="data:image/png;base64,{data}">'
+    )

@@ -1,0 +1,53 @@
+"""Edit a copy of a graph, so that no pass changes the graph that it was given."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from torch.fx import Graph, GraphModule, Node
+
+from qlab.graph.vocabulary import is_stored, stored
+
+
+class Draft:
+    """A graph to edit, and the constants that its get_attr nodes stand for."""
+
+    def __init__(self, module: GraphModule) -> None:
+        self.graph = Graph()
+        self.graph.set_codegen(module.graph._codegen)  # How inputs and outputs are nested.
+        self.twin: dict[Node, Node] = {}
+        for node in module.graph.nodes:
+            self.twin[node] = self.graph.node_copy(node, self.twin.__getitem__)
+        self.constants = {
+            str(node.target): stored(module, node)
+            for node in module.graph.nodes
+            if node.op in ("get_attr", "call_module")
+        }
+        self.meta = dict(module.meta)
+
+    def value(self, node: Node | None) -> Any:
+        return self.constants[str(node.target)] if node and is_stored(node) else None
+
+    def store(self, name: str, value: Any, *, before: Node) -> Node:
+        """Add a constant under a name of its own."""
+        name = re.sub(r"\W|^(?=\d)", "_", name)
+        while name in self.constants:
+            name += "_"
+        self.constants[name] = value
+        with self.graph.inserting_before(before):
+            return self.graph.create_node("get_attr", name)
+
+    def call(
+        self, name: str, function: Callable[..., Any], *args: Any, before: Node, **kwargs: Any
+    ) -> Node:
+        with self.graph.inserting_before(before):
+            return self.graph.create_node("call_function", function, args, kwargs, name)
+
+    def finish(self) -> GraphModule:
+        """The edited graph, without the nodes and constants that nothing reads any more."""
+        for node in reversed(self.graph.nodes):
+            if not node.users and node.op != "call_module" and not node.is_impure():
+                self.graph.erase_node(node)
+        module = GraphModule(self.constants, self.graph)
+        module.meta.update(self.meta)
+        return module

@@ -1,0 +1,119 @@
+"""The usual reasons why a quantized model breaks, each with the option that mends it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch.fx import Node
+
+from qlab.graph.census import Census
+from qlab.graph.layers import Layer
+from qlab.graph.noise import LayerNoise
+from qlab.graph.sharing import Group
+from qlab.graph.simulation import Simulator
+from qlab.graph.vocabulary import WEIGHTED, argument, stored
+
+# A range 32 times wider than its values need leaves them 3 bits of 8.
+WASTEFUL = 32
+# One layer that alone leaves the output less than this many decibels decides the result.
+RUINOUS = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Finding:
+    """What is wrong and where. `quantize_model(..., **finding.options)` mends it."""
+
+    kind: str
+    where: str
+    message: str
+    options: dict[str, Any]
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
+        return f"{self.message} Try {options}."
+
+
+def find_faults(
+    simulator: Simulator, censuses: Mapping[Node, Census], noise: list[LayerNoise]
+) -> list[Finding]:
+    """The findings, with those at the most harmful layer first."""
+    found: list[tuple[Finding, list[Layer]]] = []
+    for group in simulator.plan.groups:
+        finding = strays(simulator, group, censuses) or starved(simulator, group, censuses)
+        if finding:
+            found.append((finding, simulator.plan.layers_at(group)))
+    for layer in simulator.plan.layers:
+        found += [(finding, [layer]) for finding in weight_faults(simulator, layer)]
+    harm = dict(zip(simulator.plan.layers, (row.at_output for row in noise), strict=True))
+    explained = {layer for _, layers in found for layer in layers}
+    for layer, sqnr in harm.items():
+        if sqnr < RUINOUS and layer not in explained:
+            message = f"Quantizing {layer.name} alone leaves the output an SQNR of {sqnr:.0f} dB."
+            found.append((Finding("noisy", layer.name, message, in_float([layer])), [layer]))
+    found.sort(key=lambda pair: min(harm[layer] for layer in pair[1]))
+    return [finding for finding, _ in found]
+
+
+def in_float(layers: list[Layer]) -> dict[str, Any]:
+    return {"keep_float": [layer.name for layer in layers]}
+
+
+def strays(simulator: Simulator, group: Group, censuses: Mapping[Node, Census]) -> Finding | None:
+    for node, name in zip(group.nodes, group.tensors, strict=True):
+        share, reach = censuses[node].strays() or (0, 0)
+        lo, hi = simulator.grid_of[node].range
+        if share and max(-lo, hi) > WASTEFUL * reach:  # Otherwise the observer has coped.
+            layers = simulator.plan.layers_at(group)
+            message = (
+                f"{name} holds the value {censuses[node].extreme:.3g}, an outlier or a mask. "
+                f"{100 * share:.2g}% of its nonzero values lie far out, and the rest, within about "
+                f"±{reach:.3g}, get a step of {simulator.grid_of[node].scale:.3g}."
+            )
+            # The percentile observer gives up 0.01% of the values. It can't lose more than that.
+            if share < 5e-5 and simulator.plan.settings_for(group).observer != "percentile":
+                by_name = {layer.name: {"observer": "percentile"} for layer in layers}
+                return Finding("outlier", name, message, {"layers": by_name})
+            return Finding("outlier", name, message, in_float(layers))
+    return None
+
+
+def starved(simulator: Simulator, group: Group, censuses: Mapping[Node, Census]) -> Finding | None:
+    plan = simulator.plan
+    for layer in plan.layers_at(group):
+        inputs = [node for node in layer.inputs if node in group.nodes and censuses[node].extreme]
+        if len(inputs) < 2:
+            continue
+        small, *_, large = sorted(inputs, key=lambda node: abs(censuses[node].extreme))
+        sizes = abs(censuses[small].extreme), abs(censuses[large].extreme)
+        if sizes[1] > WASTEFUL * sizes[0]:
+            message = (
+                f"{plan.names[small]} reaches {sizes[0]:.3g}, but {layer.name} makes it share a "
+                f"grid with {plan.names[large]}, which reaches {sizes[1]:.3g}. "
+                f"The step is {simulator.grid_of[small].scale:.3g}."
+            )
+            options = {"share_adds": False} if layer.op == "add" else in_float([layer])
+            return Finding("starved", plan.names[small], message, options)
+    return None
+
+
+def weight_faults(simulator: Simulator, layer: Layer) -> Iterator[Finding]:
+    if layer.op not in WEIGHTED:
+        return
+    slots = WEIGHTED[layer.op]
+    weight = stored(simulator.plan.graph_module, argument(layer.node, slots.weight))
+    reach = weight.movedim(slots.axis, 0).flatten(1).abs().amax(1)
+    small = (reach > 0) & (WASTEFUL * reach < reach.max())
+    if layer.settings.granularity == "tensor" and small.float().mean() >= 0.25:
+        message = (
+            f"The channels of {layer.name} are uneven: {int(small.sum())} of {len(reach)} stay "
+            f"below {reach[small].max():.3g}, and share a scale with one that reaches "
+            f"{reach.max():.3g}. Folding a batch norm with a tiny variance can do this."
+        )
+        options = {"layers": {layer.name: {"granularity": "channel"}}}
+        yield Finding("uneven channels", layer.name, message, options)
+    if (widened := simulator.weights[layer].widened) > 1:
+        message = (
+            f"The bias of {layer.name} came near the limit of int32, so a weight scale was made "
+            f"{widened:.3g} times wider, and those weights have fewer levels."
+        )
+        yield Finding("bias", layer.name, message, in_float([layer]))

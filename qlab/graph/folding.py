@@ -1,0 +1,58 @@
+"""Fold batch norm into the layer before it, as every integer engine expects."""
+
+import torch
+from torch.fx import GraphModule, Node
+
+from qlab.graph.draft import Draft
+from qlab.graph.vocabulary import argument, arguments_of, is_stored, only_user, op_of
+
+
+def fold_batch_norm(graph_module: GraphModule) -> GraphModule:
+    """With k = γ / √(variance + ε), a layer and its norm become w · k and (b − mean) · k + β.
+
+    >>> from qlab.data import load_images, load_network
+    >>> from qlab.graph import capture
+    >>> captured = capture(load_network(), load_images()[0][:2])
+    >>> "batch_norm" in captured.code, "batch_norm" in fold_batch_norm(captured).code
+    (True, False)
+    """
+    draft = Draft(graph_module)
+    for norm in list(draft.graph.nodes):
+        if op_of(norm) in ("batch_norm", "_native_batch_norm_legit_no_training") and can_fold(norm):
+            fold(draft, norm.args[0], norm)
+    return draft.finish()
+
+
+def can_fold(norm: Node) -> bool:
+    layer, *statistics = norm.all_input_nodes
+    op = op_of(layer)
+    if not op.startswith("conv") and op != "linear":
+        return False
+    if only_user(layer) is not norm or arguments_of(norm).get("training"):
+        return False
+    if not all(map(is_stored, [*statistics, *layer.all_input_nodes[1:]])):
+        return False
+    # The norm works on axis 1, which must be where the layer puts its channels.
+    same_rank = layer.meta["val"].ndim == layer.all_input_nodes[1].meta["val"].ndim
+    return same_rank and ("transpose" not in op or arguments_of(layer)["groups"] == 1)
+
+
+def fold(draft: Draft, layer: Node, norm: Node) -> None:
+    given = arguments_of(norm)
+    names = ("weight", "bias", "running_mean", "running_var")
+    gamma, beta, mean, variance = (draft.value(given[name]) for name in names)
+    weight, bias = (draft.value(argument(layer, place)) for place in (1, 2))
+    k = (1 if gamma is None else gamma) / torch.sqrt(variance + given["eps"])
+    axis = 1 if "transpose" in op_of(layer) else 0
+    weight = (weight.movedim(axis, -1) * k).movedim(-1, axis).contiguous()
+    bias = ((0 if bias is None else bias) - mean) * k + (0 if beta is None else beta)
+
+    name = str(argument(layer, 1).target).removesuffix("weight")
+    folded = [
+        draft.store(f"{name}folded_{part}", value, before=layer)
+        for part, value in [("weight", weight), ("bias", bias)]
+    ]
+    layer.args = (layer.args[0], *folded, *layer.args[3:])
+    # One form of the op returns a tuple, whose first item is the result.
+    for result in [norm] if op_of(norm) == "batch_norm" else list(norm.users):
+        result.replace_all_uses_with(layer)

@@ -1,0 +1,111 @@
+"""`quantize_model`: all the passes in a row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+from torch import Tensor, nn
+from torch.fx import GraphModule
+
+from qlab.core.qparams import QParams
+from qlab.core.qtensor import QTensor
+from qlab.graph.batches import Batches
+from qlab.graph.calibration import Grids, observe
+from qlab.graph.capturing import capture
+from qlab.graph.conversion import convert
+from qlab.graph.folding import fold_batch_norm
+from qlab.graph.interface import parts_of
+from qlab.graph.lowering import Lowering, Replacement, lower
+from qlab.graph.plan import Plan, make_plan
+from qlab.graph.sharing import Group
+from qlab.graph.vocabulary import stored
+
+
+def quantize_model(
+    model: nn.Module, batches: Any, *, progress: bool = True, **options: Any
+) -> "QuantizedModel":
+    """Capture a copy of the model, fold batch norm, share, calibrate on the batches, convert.
+
+    bits=8                  for weights and activations; or weight_bits, activation_bits
+    observer="minmax"       or "percentile", "greedy", "optimal", or an observer class
+    granularity="channel"   of the weights: or "tensor", or a group size
+    layers={}               any of the above by name, as in {"stem": {"bits": 4}}
+    keep_float=()           names of layers to leave alone
+    weights_only=False      leave the activations in float
+    share_adds=True         give both inputs of an add one grid
+
+    >>> from qlab.data import load_images, load_network
+    >>> images, _ = load_images("calibration")
+    >>> quantize_model(load_network(), images, progress=False)(images[:3]).shape
+    torch.Size([3, 10])
+    """
+    batches = Batches(batches)
+    plan = make_plan(fold_batch_norm(capture(model, batches.first)), **options)
+    return QuantizedModel.of(plan, observe(plan, batches, progress))
+
+
+@dataclass(eq=False, repr=False)
+class QuantizedModel(nn.Module):
+    """Called like the model. It simulates integer arithmetic in floats, until it is lowered."""
+
+    graph_module: GraphModule
+    groups: list[Group]
+    qparams: dict[str, QParams]  # Each quantized activation's grid, by its name.
+    in_float: dict[str, str]  # Each op that stays in float, and why.
+    lowering: Lowering | None = None  # What `lower` matched, on the model that it returns.
+
+    def __new__(cls, *_: Any, **__: Any) -> "QuantizedModel":
+        self = super().__new__(cls)
+        nn.Module.__init__(self)  # This must come before the fields are set.
+        return self
+
+    @staticmethod
+    def of(plan: Plan, grids: Grids) -> "QuantizedModel":
+        # Without its nodes, a group keeps no hold on the float graph and its weights.
+        groups = [replace(group, nodes=[]) for group in plan.groups]
+        qparams = {name: grids[group] for group in plan.groups for name in group.tensors}
+        return QuantizedModel(convert(plan, grids), groups, qparams, plan.in_float)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        interface = self.graph_module.meta["interface"]
+        call = interface.signature.bind(*args, **kwargs)
+        interface.check(call)
+        args, kwargs = parts_of(call)
+        return self.graph_module(*args, **kwargs)
+
+    @property
+    def nbytes(self) -> int:
+        """What it takes to store: packed codes, qparams, and whatever is still in float."""
+        return stored_bytes(self.graph_module)
+
+    def lower(self, *, replacements: Mapping[str, Replacement] | None = None) -> "QuantizedModel":
+        """A model whose dequantize → op → quantize are integer ops. See `qlab.graph.lower`."""
+        if self.lowering is not None:
+            raise ValueError("This model is lowered already. Lower the one that it came from.")
+        graph_module, lowering = lower(self.graph_module, replacements=replacements)
+        return replace(self, graph_module=graph_module, lowering=lowering)
+
+    def export_onnx(self, path: str | PathLike[str]) -> None:
+        """Write a standard ONNX model with QuantizeLinear, DequantizeLinear and integer weights."""
+        from qlab.graph.onnx_export import export_onnx
+
+        if self.lowering is not None:
+            raise ValueError(
+                "This model is lowered, and an ONNX engine does its own lowering. "
+                "Export the model that it came from."
+            )
+        export_onnx(self.graph_module, path)
+
+    def __repr__(self) -> str:
+        kind = "simulated in floats" if self.lowering is None else "lowered"
+        lines = [f"QuantizedModel, {kind}: {len(self.groups)} grids, {self.nbytes:,} bytes packed"]
+        lines += [f"In float: {name}, since {reason}" for name, reason in self.in_float.items()]
+        return "\n".join(lines)
+
+
+def stored_bytes(graph_module: GraphModule) -> int:
+    values = [stored(graph_module, node) for node in graph_module.graph.find_nodes(op="get_attr")]
+    distinct = {id(value): value for value in values}.values()
+    grids = [QTensor([], value) for value in distinct if isinstance(value, QParams)]
+    return sum(each.nbytes for each in [*distinct, *grids] if isinstance(each, Tensor | QTensor))

@@ -1,0 +1,85 @@
+"""What the user asked for: overall, and layer by layer."""
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+from qlab.core.inttype import IntType, is_whole
+from qlab.observers import HistogramObserver, MinMaxObserver, PercentileObserver
+from qlab.observers.observer import Observer
+
+OBSERVERS: dict[str, Callable[[IntType], Observer]] = {
+    "minmax": MinMaxObserver,
+    "percentile": PercentileObserver,
+    "greedy": HistogramObserver,
+    "optimal": partial(HistogramObserver, search="optimal"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to quantize one layer. Weights are signed and symmetric; activations are unsigned."""
+
+    weight_bits: int = 8
+    activation_bits: int = 8
+    observer: str | Callable[[IntType], Observer] = "minmax"
+    granularity: str | int = "channel"
+
+    def __post_init__(self) -> None:
+        for bits in (self.weight_bits, self.activation_bits):
+            if not (is_whole(bits) and 2 <= bits <= 16):
+                raise ValueError(f"There is no type of {bits!r} bits. Use from 2 to 16.")
+        is_maker = callable(self.observer) and not isinstance(self.observer, Observer)
+        if not is_maker and self.observer not in OBSERVERS:
+            raise ValueError(
+                f"observer = {self.observer!r} can't make an observer for each tensor. Use one of "
+                f"{list(OBSERVERS)}, or a class or function that takes the integer type."
+            )
+        size = self.granularity
+        if size not in ("channel", "tensor") and not (isinstance(size, int) and size > 1):
+            raise ValueError(
+                f"granularity = {size!r} is unknown. Use 'channel', 'tensor' or a group size."
+            )
+
+    @property
+    def weight_type(self) -> IntType:
+        return IntType(self.weight_bits, signed=True, qmin=1 - 2 ** (self.weight_bits - 1))
+
+    @property
+    def activation_type(self) -> IntType:
+        return IntType(self.activation_bits, signed=False)
+
+    def new_observer(self) -> Observer:
+        make = OBSERVERS[self.observer] if isinstance(self.observer, str) else self.observer
+        return make(self.activation_type)
+
+
+def spelled_out(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options as fields of Settings: `bits` stands for both kinds of bits."""
+    known = ["bits", *(field.name for field in fields(Settings))]
+    if not isinstance(options, Mapping) or options.keys() - known:
+        raise ValueError(f"Not all of {options!r} are options. A layer takes a dict of {known}.")
+    both = dict.fromkeys(["weight_bits", "activation_bits"], options.get("bits"))
+    given = both | {name: value for name, value in options.items() if name != "bits"}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def covers(wanted: str, name: str) -> bool:
+    """A module's name stands for everything in it."""
+    return name == wanted or name.startswith((f"{wanted}.", f"{wanted}@"))
+
+
+def own_options(name: str, layers: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """What `layers` says about this one. The longer of two names has the last word."""
+    said = [spelled_out(layers[key]) for key in sorted(layers, key=len) if covers(key, name)]
+    return {option: value for options in said for option, value in options.items()}
+
+
+def check_names(wanted: Iterable[str], names: Iterable[str]) -> None:
+    names = list(names)
+    for each in wanted:
+        if not any(covers(each, name) for name in names):
+            nearest = difflib.get_close_matches(str(each), set(names), n=5, cutoff=0)
+            raise ValueError(f"The model has no layer {each!r}. The nearest names are {nearest}.")
