@@ -10,8 +10,8 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psutil
@@ -38,7 +38,7 @@ class Family:
             context.set_forkserver_preload(["qlab.classroom.preload"])
         self.pipe, far_end = context.Pipe(duplex=False)
         self.head = context.Process(target=target, args=(*arguments, far_end))
-        with BOOKKEEPING, far_end:
+        with BOOKKEEPING, far_end, safe_path():
             self.head.start()
         self.members: set[psutil.Process] = set()
         with suppress(psutil.Error):
@@ -76,6 +76,17 @@ class Family:
         self.pipe.close()
 
 
+@contextmanager
+def safe_path() -> Iterator[None]:
+    """A new Python would import from the current folder, which may hold a student's random.py."""
+    before = os.environ.get("PYTHONSAFEPATH", "")
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        os.environ["PYTHONSAFEPATH"] = before
+
+
 def kill(processes: set[psutil.Process]) -> None:
     for process in processes:
         with suppress(psutil.Error):
@@ -95,6 +106,7 @@ def detach(scratch: str) -> None:
     sys.stdout = sys.stderr = os.fdopen(nowhere, "w", encoding="utf-8", errors="replace")
     os.chdir(scratch)
     sys.path.insert(0, scratch)
+    os.environ.pop("PYTHONSAFEPATH", None)
     tempfile.tempdir = scratch
     torch.set_num_threads(1)  # The other cores have notebooks of their own.
     threading.Thread(target=end_with_grader, daemon=True).start()

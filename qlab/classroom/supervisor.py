@@ -106,12 +106,13 @@ class Supervisor:
     def next_event(self, family: Family, seconds: float) -> Any:
         deadline = time.monotonic() + seconds
         while not self.cancelled.is_set():
+            code = family.exit_code()  # Asked first, so that last words are still heard.
             try:
                 if family.pipe.poll(GLANCE):
                     return json.loads(family.pipe.recv_bytes())
             except (EOFError, OSError, ValueError):
                 raise Stopped(death(family.exit_code(wait=1))) from None
-            if (code := family.exit_code()) is not None and not family.pipe.poll():
+            if code is not None:
                 raise Stopped(death(code))
             if (megabytes := family.megabytes()) > self.limits.megabytes:
                 # The step that crossed the line may only have been the last straw.

@@ -136,10 +136,12 @@ def test_a_stopped_run_keeps_what_it_finished(tmp_path, name, code):
         "a.ipynb": notebook(*SOLVED),
         "b.ipynb": notebook(recording_pids(pids), FOR_EVER, *SOLVED),
     }
-    source = write_folder(tmp_path / "in", files)
-    command = [sys.executable, "-c", "from qlab.cli import main; main()", "grade", source]
+    source = write_folder(tmp_path / "in", {**files, "random.py": b"1 / 0"})
+    command = [sys.executable, "-Pc", "from qlab.cli import main; main()", "grade", source]
     environment = {**os.environ, "TMPDIR": str(tmp_path)}
-    with subprocess.Popen([*command, "--out", out, "--jobs", "1"], env=environment) as grader:
+    with subprocess.Popen(
+        [*command, "--out", out, "--jobs", "1"], env=environment, cwd=source
+    ) as grader:
         try:
             wait_for(lambda: pids.exists() and pids.read_text() and read_grades(out)["a"]["right"])
         finally:

@@ -1,0 +1,150 @@
+"""docs/teaching.md: its examples run, its exam answers are right, and it covers every lesson."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+import qlab
+from qlab import QParams, QTensor
+from qlab.exercises.course import LESSONS, lessons_with
+from tests.classroom.handins import SOLVED, grade, notebook, write_folder
+
+GUIDE = (Path(__file__).parents[2] / "docs" / "teaching.md").read_text("utf-8")
+SECTIONS = dict(re.findall(r"^### (\d\d) · (.*?)(?=^##)", GUIDE, re.MULTILINE | re.DOTALL))
+
+
+def example(containing):
+    blocks = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
+    return next(block for block in blocks if containing in block)
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_every_lesson_has_its_section_and_its_week(lesson):
+    parts = dict(re.findall(r"- \*\*(.*?)\.\*\* (.+)", SECTIONS[lesson]))
+    assert list(parts) == ["Objectives", "Usual mistakes", "Discuss", "Exam", "Answer"]
+    named = set(re.findall(r"\*(.+?)\*", parts["Usual mistakes"]))
+    assert named
+    assert named <= {mistake.name for each in LESSONS[lesson] for mistake in each.mistakes}
+    four_weeks = GUIDE.split("**Four weeks**")[1].split("**Three weeks**")[0]
+    assert lesson in four_weeks
+
+
+def answer_01():
+    q = qlab.quantize([0.625, 3.0], QParams(0.25, -2, "int4"))
+    return "Codes {} and {}, which come back as {} and {}".format(
+        *q.codes.tolist(), *q.dequantize().tolist()
+    )
+
+
+def answer_02():
+    grids = [qlab.choose_qparams(x, "uint4") for x in ([-1.3, 3.2], [3.0, 9.0])]
+    return "; then ".join(f"s = {each.scale:.3g} and z = {each.zero_point}" for each in grids)
+
+
+def answer_03():
+    w = torch.ones(64, 256)
+    layouts = [{"axis": 0}, {"axis": 1, "block_size": 64}]
+    grids = [qlab.choose_qparams(w, "int4", symmetric=True, **layout) for layout in layouts]
+    return " and ".join(str(8 * qlab.quantize(w, each).nbytes / w.numel()) for each in grids)
+
+
+def answer_04():
+    x = torch.linspace(0, 6, 100_000)
+    return f"= {qlab.measure_error(x, qlab.choose_qparams(x, 'uint4')).mse:.3g}."
+
+
+def answer_05():
+    x = 1 + (torch.arange(24_000) + 0.5) / 3000  # A thousand points for each value.
+    parts = (x % 4 - 2).square().split([9000, 12_000, 3000])
+    return "{:.3g}, {:.3g} and {:.3g}".format(*(part.sum() / 1000 for part in parts))
+
+
+def answer_06():
+    grid = QParams(0.5, 100, "uint8")
+    total = qlab.add(QTensor([130, 200], grid), QTensor([90, 180], grid), grid)
+    return "Codes {} and {}.".format(*total.codes.tolist())
+
+
+def answer_07():
+    b = qlab.quantize([-10.0, 40.0], QParams(0.5, 128, "uint8"))
+    return "as {:g} and {:g}:".format(*qlab.requantize(b, QParams(0.1, 0, "uint8")).dequantize())
+
+
+def answer_08():
+    a = QTensor([[1]] * 4, QParams([2.0, 3.0, 5.0, 7.0], 0, "int8", axis=0))
+    b = QTensor([[[1] * 3] * 4] * 2, QParams([11.0, 13.0, 17.0], 0, "int8", axis=-1))
+    scales = qlab.mul(a, b, QParams(1.0, 0, "int8")).codes
+    axes = [axis for axis in range(3) if scales.diff(dim=axis).any()]
+    return f"Axes {axes[0]} and {axes[1]}, and {len(scales.unique())} scales"
+
+
+def answer_09():
+    x, w = QTensor([4, 9], QParams(0.5, 4, "uint8")), QTensor([[3, -2]], QParams(0.1, 0, "int8"))
+    stages = [(), ([1.0],), ([1.0], QParams(0.25, 10, "uint8"))]
+    codes = [qlab.linear(x, w, *stage).codes.item() for stage in stages]
+    return "{}, then {}, and the code {}.".format(*codes).replace("-", "−")
+
+
+def answer_10():
+    x, w = QTensor([[[11]]], QParams(0.5, 0, "int8")), QTensor([[[[1]]]], QParams(0.25, 0, "int8"))
+    arguments = x, w, None, QParams(1.0, 0, "int8")
+    once, twice = qlab.conv2d(*arguments), qlab.engines.litert.conv2d(*arguments)
+    return f"{once.codes.item()} and {twice.codes.item()}."
+
+
+@pytest.mark.parametrize("lesson", list(LESSONS)[1:])
+def test_the_exam_answer_is_what_qlab_computes(lesson):
+    assert globals()[f"answer_{lesson}"]() in SECTIONS[lesson].split("**Answer.**")[1]
+
+
+def test_an_instructors_own_exercises_are_graded(tmp_path):
+    stubs = example("hand_bottom = ...")
+    checks = "from homework import grid_top\ngrid_top.check(my_grid_top)"
+    files = {
+        "homework.py": example("EXERCISES").encode(),
+        "in/student01.ipynb": notebook(
+            *SOLVED,
+            "my_grid_top = lambda s, z, qmax: s * qmax - s * z\nhand_bottom = -32.5",
+            checks,
+        ),
+        "in/student02.ipynb": notebook("my_grid_top = lambda s, z, q: s * q\nhand_bottom = -31.5"),
+        "in/student03.ipynb": notebook(stubs),
+    }
+    write_folder(tmp_path, files)
+    grades = grade(tmp_path / "in", tmp_path / "out", "--exercises", tmp_path / "homework.py")
+    marks = [(row["lesson 01"], row["homework"], row["notes"]) for row in grades.values()]
+    assert marks == [("4", "2", ""), ("", "0", ""), ("", "0", "")]
+    page = (tmp_path / "out" / "class.html").read_text("utf-8")
+    assert "<b>z forgotten</b>" in page
+    assert "<b>z added</b>" in page
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"grid-top"', '"quantize"', "same id as 'quantize'"),
+        ('"hand_bottom"', '"my_grid_top"', "same name, my_grid_top, as 'grid-top'"),
+        ('"hand_bottom"', '"hand bottom"', "name of a Python variable"),
+        ("EXERCISES", "TASKS", "no list of exercises called EXERCISES"),
+        ("EXERCISES", "1 / 0\nEXERCISES", "can't be run. ZeroDivisionError"),
+    ],
+)
+def test_a_faulty_file_of_exercises_is_refused(tmp_path, old, new, message):
+    write_folder(tmp_path, {"homework.py": example("EXERCISES").replace(old, new).encode()})
+    with pytest.raises(ValueError, match=message):
+        lessons_with([tmp_path / "homework.py"])
+
+
+def test_the_cell_for_other_graders():
+    cell = example("assert verdict")
+    exec(cell, {"qlab": qlab, "my_levels": lambda bits: 2**bits})
+    with pytest.raises(AssertionError, match="does not add two"):
+        exec(cell, {"qlab": qlab, "my_levels": lambda bits: 2 * bits})
+
+
+def test_figures_for_slides(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(example("savefig"), {})
+    assert [path.read_bytes()[:4] for path in tmp_path.iterdir()] == [b"%PDF"] * 2
