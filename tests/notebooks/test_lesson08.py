@@ -37,7 +37,7 @@ def recorded_tensor(entry):
 def test_the_tvm_style_add_gives_the_codes_recorded_from_tvm(case):
     a, b, out = map(recorded_tensor, [*case["inputs"], case["output"]])
     ours = function_from_the_lesson("tvm_style_add")(a, b, out.qparams)
-    assert ours.long().tolist() == out.codes.tolist()
+    assert ours.tolist() == out.codes.tolist()
 
 
 def test_pytorch_refuses_to_add_per_channel():
