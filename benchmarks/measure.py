@@ -1,5 +1,7 @@
 """Clocks and scales for the benchmarks."""
 
+import ctypes
+import gc
 import re
 import statistics
 import time
@@ -20,6 +22,8 @@ def seconds(*tasks: Callable[[], object], repeats: int = 9) -> list[float]:
 
 def extra_bytes(task: Callable[[], object]) -> int:
     """How far the process's resident memory peaks above where it stood. Linux only."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # Or the task would reuse freed pages, and seem to need none.
     Path("/proc/self/clear_refs").write_text("5")  # Forget the peak so far.
     before = resident("VmRSS")
     task()

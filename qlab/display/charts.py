@@ -28,7 +28,7 @@ def noise_chart(layers: Sequence[tuple[str, float, float, float]]) -> str:
         axes.plot(places, accumulated, ".-", color=palette.GOOD, label="accumulated")
         axes.set(title="Layers in order; lower is worse", ylabel="SQNR (dB)")
         named = np.sort(at_output.argsort()[:1]) if len(layers) > MOST_NAMES else places
-        names = [layers[i][0][-24:] for i in named]
+        names = [layers[int(i)][0][-24:] for i in named]
         axes.set_xticks(named, names, rotation=30, ha="right", rotation_mode="anchor")
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
         buffer = io.BytesIO()

@@ -36,7 +36,10 @@ class Finding:
 def find_faults(
     simulator: Simulator, censuses: Mapping[Node, Census], noise: list[LayerNoise]
 ) -> list[Finding]:
-    """The findings, with those at the most harmful layer first."""
+    """The findings, with those at the most harmful layer first.
+
+    Outliers come before all, in graph order, since one causes more of them downstream.
+    """
     found: list[tuple[Finding, list[Layer]]] = []
     for group in simulator.plan.groups:
         finding = strays(simulator, group, censuses) or starved(simulator, group, censuses)
@@ -50,8 +53,9 @@ def find_faults(
         if sqnr < RUINOUS and layer not in explained:
             message = f"Quantizing {layer.name} alone leaves the output an SQNR of {sqnr:.0f} dB."
             found.append((Finding("noisy", layer.name, message, in_float([layer])), [layer]))
-    found.sort(key=lambda pair: min(harm[layer] for layer in pair[1]))
-    return [finding for finding, _ in found]
+    worst_first = sorted(found, key=lambda pair: min(harm[layer] for layer in pair[1]))
+    outliers = [finding for finding, _ in found if finding.kind == "outlier"]
+    return outliers + [finding for finding, _ in worst_first if finding.kind != "outlier"]
 
 
 def in_float(layers: list[Layer]) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def export(
     module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> ExportedProgram:
     """`torch.export`, with the first two axes left open: the batch, and a sequence's length."""
-    shapes = torch.export.ShapesCollection()
+    shapes: Any = torch.export.ShapesCollection()
 
     def leave_open(x: Any) -> None:
         if isinstance(x, Tensor):

@@ -45,6 +45,8 @@ def annotate(graph_module: GraphModule, share_adds: bool) -> None:
         # A place is a node's output, or an edge from a tensor to an op that reads it.
         places: list[Any] = [node for node in group.nodes if node in writers]
         places += [(node, user) for node in group.nodes for user in node.users if user in readers]
+        # torchao meets them in graph order, inputs first, and can only point back.
+        places.sort(key=lambda place: (place, 1) if isinstance(place, Node) else (place[1], 0))
         for place in places:
             if isinstance(place, Node):
                 notes[place].output_qspec = spec

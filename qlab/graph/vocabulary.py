@@ -90,7 +90,9 @@ def layer_names(graph: Graph) -> dict[Node, str]:
         call, (path, _) = list(calls.items())[-1]
         return call, path
 
-    names = {node: node.name for node in graph.nodes}
+    names = {
+        node: str(node.target) if node.op == "placeholder" else node.name for node in graph.nodes
+    }
     computed = [node for node in graph.nodes if node.op == "call_function" and is_float(node)]
     ops_in = Counter(map(innermost, computed))
     parents = {path[:i] for _, path in ops_in for i, sign in enumerate(path) if sign == "."}

@@ -1,0 +1,120 @@
+import math
+
+import pytest
+import torch
+from torch import nn
+
+import qlab
+from qlab.graph import calibrate, capture, fold_batch_norm, make_plan
+from qlab.graph.batches import bind
+from qlab.graph.simulation import Simulator
+from tests.graph.models import IMAGES, Wired, quantized, seeded, weights_of
+
+CALIBRATION = qlab.data.load_images("calibration")[0]
+
+
+def diagnosed(model, batches=IMAGES, **options):
+    return qlab.diagnose(model, batches, progress=False, **options)
+
+
+def only_finding(model, batches=IMAGES, **options):
+    """The first finding, after checking that its options make it go away."""
+    finding = diagnosed(model, batches, **options).findings[0]
+    left = diagnosed(model, batches, **options | finding.options).findings
+    assert (finding.kind, finding.where) not in [(each.kind, each.where) for each in left]
+    return finding
+
+
+@pytest.mark.parametrize("options", [{}, {"granularity": "tensor"}, {"observer": "percentile"}])
+def test_a_healthy_model_gets_no_alarm(options):
+    report = diagnosed(qlab.data.load_network(), CALIBRATION.split(25), **options)
+    assert report.findings == []
+    assert 3.5 < report.float_bytes / report.quantized_bytes < 4
+
+
+def test_the_simulation_is_the_converted_model(bundled):
+    plan = make_plan(fold_batch_norm(capture(qlab.data.load_network(), CALIBRATION)))
+    run = Simulator(plan, calibrate(plan, CALIBRATION, progress=False)).runner(plan.layers)
+    (simulated,) = run(bind(run.interface.signature, CALIBRATION[:50]))
+    assert simulated.equal(bundled(CALIBRATION[:50]))
+
+
+def test_the_sqnrs_are_those_of_the_models_they_describe():
+    def sqnr(**options):
+        exact = model(IMAGES).detach()
+        error = quantized(model, **options)(IMAGES) - exact
+        return pytest.approx(10 * math.log10(exact.square().sum() / error.square().sum()), abs=1e-4)
+
+    model = Wired(lambda m, x: m.b(m.a(x).tanh()))
+    report = diagnosed(model)
+    a, b = report.layers
+    assert report.sqnr == b.accumulated == sqnr()
+    assert a.at_output == sqnr(keep_float="b")
+    assert b.alone == b.at_output == sqnr(keep_float="a")
+
+
+def test_the_error_is_split_into_rounding_and_clipping():
+    model = Wired(lambda m, x: m.a(x))
+    assert diagnosed(model).layers[0].clipping < 1e-6
+    tight = diagnosed(model, observer=lambda dtype: qlab.PercentileObserver(dtype, percentile=80))
+    assert tight.layers[0].clipping > 0.99
+
+
+def test_one_mask_value_in_a_late_batch_is_named():
+    x = seeded(64, 500).clamp(-4, 4)
+    x[60, 7] = -1e9
+    finding = only_finding(nn.Sequential(nn.Linear(500, 64)), list(x.split(8)))
+    assert (finding.kind, finding.where) == ("outlier", "input")
+    assert "-1e+09" in finding.message
+
+
+def test_a_mask_over_half_of_the_values_is_named():
+    finding = only_finding(Wired(lambda m, x: m.b((m.a(x) + (x > 0) * -1e4).softmax(-1))))
+    assert finding.kind == "outlier" and "-1e+04" in finding.message
+    assert "add" in finding.options["keep_float"]
+
+
+def test_a_batch_norm_with_no_variance_ruins_a_per_tensor_scale_only():
+    model = nn.Sequential(nn.Conv2d(2, 2, 1, groups=2, bias=False), nn.BatchNorm2d(2)).eval()
+    model[0].weight.data.fill_(0.5)
+    model[1].running_var[1] = 0
+    x = IMAGES * torch.tensor([1, 0]).reshape(2, 1, 1)
+    finding = only_finding(model, x, granularity="tensor")
+    assert (finding.kind, finding.where) == ("uneven channels", "0")
+    for granularity, codes in [("tensor", [0, 127]), ("channel", [127, 127])]:
+        (weight,) = weights_of(quantized(model, x, granularity=granularity))
+        assert weight.codes.flatten().tolist() == codes
+
+
+@pytest.mark.parametrize(
+    ("wiring", "options"),
+    [
+        (lambda m, x: m.a(x) + m.b(x), {"share_adds": False}),
+        (lambda m, x: torch.cat([m.a(x), m.b(x)]), {"keep_float": ["cat"]}),
+    ],
+)
+def test_an_input_starved_by_a_shared_grid(wiring, options):
+    model = Wired(wiring)
+    model.b.weight.data *= 500
+    finding = only_finding(model)
+    assert (finding.kind, finding.where, finding.options) == ("starved", "a", options)
+
+
+def test_a_bias_near_int32():
+    model = Wired(lambda m, x: m.a(x))
+    model.a.weight.data[0] *= 1e-6
+    model.a.bias.data[0] = 4.5
+    assert only_finding(model, IMAGES / 2).kind == "bias"
+
+
+def test_a_ruinous_layer_comes_first():
+    report = diagnosed(Wired(lambda m, x: m.b(m.a(x).tanh())), layers={"b": {"bits": 2}})
+    assert report.ranked[0].name == report.findings[0].where == "b"
+
+
+def test_a_layers_name_stays_text_in_a_notebook():
+    model = nn.Sequential()
+    model.add_module("<i>$x$", nn.Linear(6, 2))
+    report = diagnosed(model)
+    assert "<i>$x$" in repr(report)
+    assert "&lt;i&gt;$x$" in report._repr_html_() and "<img" in report._repr_html_()
