@@ -1,0 +1,64 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+import qlab
+
+
+def from_the_quantizes(ops, inputs):
+    before_q = [inputs[n][0] for n, op in enumerate(ops) if op == "q"]
+    reads = [source for sources in inputs for source in sources]
+    return sorted(
+        n
+        for n in before_q
+        if ops[n] in {"add", "linear"}
+        and reads.count(n) == 1
+        and all(ops[source] == "dq" for source in inputs[n])
+    )
+
+
+def with_a_table_of_readers(ops, inputs):
+    readers = defaultdict(list)
+    for op, sources in zip(ops, inputs, strict=True):
+        for source in sources:
+            readers[source].append(op)
+    fed = [all(ops[source] == "dq" for source in sources) for sources in inputs]
+    read = [readers[n] == ["q"] for n in range(len(ops))]
+    return np.flatnonzero(np.isin(ops, ["linear", "add"]) & fed & read)
+
+
+@pytest.mark.parametrize("answer", [from_the_quantizes, with_a_table_of_readers])
+def test_other_matchers_pass(answer):
+    assert qlab.exercise("find-the-matches").check(answer)
+
+
+SCHEMA = "(Tensor x,float a,int b, Tensor y, float c, int d, float e, int f, bool g=False)->Tensor"
+
+
+@pytest.mark.parametrize("name", ["", "add", "mine::add"])
+def test_a_schema_may_use_any_names(name):
+    assert qlab.exercise("add-schema").check(name + SCHEMA)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "remark"),
+    [
+        ("float c", "Tensor c", "argument 5, Tensor"),
+        ("int d, ", "", "9 arguments, not 8"),
+        ("->Tensor", "->int", "the result"),
+        ("->Tensor", "", "can't read"),
+        ("float a", "double a", "can't read"),
+    ],
+)
+def test_a_wrong_schema_is_told_where(old, new, remark):
+    verdict = qlab.exercise("add-schema").check(SCHEMA.replace(old, new))
+    assert verdict.state == "wrong" and remark in verdict.message
+
+
+@pytest.mark.parametrize(
+    ("values", "fools"),
+    [([1.5, -3.5], True), ([0.6, 0.8, -5.7, -1.7], True), ([2.5, -2.5], False), ([2.75], False)],
+)
+def test_hiding_the_truncation(values, fools):
+    assert bool(qlab.exercise("hide-the-truncation").check(values)) == fools
