@@ -35,6 +35,7 @@ def capture(model: nn.Module, batch: Any) -> GraphModule:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # torch's own, about its insides
+            warnings.filterwarnings("ignore", ".*_flat_weights")  # and about its LSTM's
             program = export(model, *parts_of(call))
             if any(writes(node) and not is_private(node.args[0]) for node in program.graph.nodes):
                 program = program.run_decompositions({})  # Slow, but it follows writes to views.
@@ -43,8 +44,9 @@ def capture(model: nn.Module, batch: Any) -> GraphModule:
         raise ValueError(
             f"The model could not be captured, in {culprit(model, error)}: "
             f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]:.200}\n"
-            "Check that the model runs on a batch. If it branches on a tensor's values, use "
-            "torch.where there, or quantize the modules around that place one by one."
+            "Check that the model runs on a batch and returns only tensors (for transformers, set "
+            "config.use_cache = False). If it branches on a tensor's values, use torch.where, "
+            "or quantize the modules around that place one by one."
         ) from error
     draft.meta = {"interface": Interface.of(program, call)}
     tidy(draft.graph)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from torch import nn
@@ -18,7 +17,7 @@ from qlab.graph.findings import Finding, find_faults
 from qlab.graph.folding import fold_batch_norm
 from qlab.graph.model import stored_bytes
 from qlab.graph.noise import LayerNoise, measure_noise
-from qlab.graph.plan import make_plan
+from qlab.graph.plan import float_lines, make_plan
 from qlab.graph.simulation import Simulator
 
 COLUMNS = ("layer", "at output", "alone", "accumulated", "rounding", "clipping")
@@ -47,10 +46,7 @@ class Diagnosis:
             "The arithmetic is simulated in floats, so it is no faster until an engine runs it.",
             *(map(str, self.findings) if self.findings else ["No known fault was found."]),
         ]
-        if self.in_float:
-            more = f" and {len(self.in_float) - 8} more" if len(self.in_float) > 8 else ""
-            lines.append(f"In float: {', '.join(islice(self.in_float, 8))}{more}.")
-        return lines
+        return lines + float_lines(self.in_float)
 
     def _rows(self, most: int = 12) -> list[list[str]]:
         return [

@@ -89,13 +89,18 @@ def starved(simulator: Simulator, group: Group, censuses: Mapping[Node, Census])
             continue
         small, *_, large = sorted(inputs, key=lambda node: abs(censuses[node].extreme))
         sizes = abs(censuses[small].extreme), abs(censuses[large].extreme)
-        if sizes[1] > WASTEFUL * sizes[0]:
+        # If only the add reads it, a grid of its own is no help: the sum is rounded as coarsely.
+        # That loses something only if it is a whole layer's work, not a float formula's last term.
+        read_elsewhere = len(small.users) > 1
+        matters = layer.op == "cat" or read_elsewhere or small in plan.writers
+        if matters and sizes[1] > WASTEFUL * sizes[0]:
             message = (
                 f"{plan.names[small]} reaches {sizes[0]:.3g}, but {layer.name} makes it share a "
                 f"grid with {plan.names[large]}, which reaches {sizes[1]:.3g}. "
                 f"The step is {simulator.grid_of[small].scale:.3g}."
             )
-            options = {"share_adds": False} if layer.op == "add" else in_float([layer])
+            unshare = layer.op == "add" and read_elsewhere
+            options = {"share_adds": False} if unshare else in_float([layer])
             return Finding("starved", plan.names[small], message, options)
     return None
 

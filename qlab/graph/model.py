@@ -17,7 +17,7 @@ from qlab.graph.conversion import convert
 from qlab.graph.folding import fold_batch_norm
 from qlab.graph.interface import parts_of
 from qlab.graph.lowering import Lowering, Replacement, lower
-from qlab.graph.plan import Plan, make_plan
+from qlab.graph.plan import Plan, float_lines, make_plan
 from qlab.graph.sharing import Group
 from qlab.graph.vocabulary import stored
 
@@ -100,7 +100,7 @@ class QuantizedModel(nn.Module):
     def __repr__(self) -> str:
         kind = "simulated in floats" if self.lowering is None else "lowered"
         lines = [f"QuantizedModel, {kind}: {len(self.groups)} grids, {self.nbytes:,} bytes packed"]
-        lines += [f"In float: {name}, since {reason}" for name, reason in self.in_float.items()]
+        lines += float_lines(self.in_float)
         return "\n".join(lines)
 
 

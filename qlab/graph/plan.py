@@ -1,17 +1,16 @@
 """Decide what gets quantized and what shares a grid, before any data is seen."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from torch import Tensor
 from torch.fx import GraphModule, Node
-from torch.utils._pytree import tree_leaves
 
 from qlab.graph.layers import Layer, activations_of, obstacle, output_of
 from qlab.graph.options import Settings, check_names, covers, own_options, spelled_out
 from qlab.graph.sharing import Group, groups_of, ties
-from qlab.graph.vocabulary import KEEPS_GRID, WEIGHTED, layer_names, op_of
+from qlab.graph.vocabulary import KEEPS_GRID, WEIGHTED, computes_floats, layer_names, op_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +53,7 @@ class Plan:
     def __repr__(self) -> str:
         lines = [f"{len(self.layers)} layers to quantize, on {len(self.groups)} activation grids:"]
         lines += [f"  {group}" for group in self.groups]
-        lines += [f"In float: {name}, since {reason}" for name, reason in self.in_float.items()]
+        lines += float_lines(self.in_float)
         return "\n".join(lines)
 
 
@@ -114,7 +113,13 @@ def make_plan(
     return Plan(graph_module, names, found, movers, groups, in_float, overall)
 
 
-def computes_floats(node: Node) -> bool:
-    results = [each for each in tree_leaves(node.meta.get("val")) if isinstance(each, Tensor)]
-    is_op = node.op == "call_function" and getattr(node.target, "__name__", "") != "getitem"
-    return is_op and any(each.is_floating_point() for each in results)
+def float_lines(in_float: Mapping[str, str]) -> list[str]:
+    """A line for each reason to stay in float, with the first few ops that it holds for."""
+    by_reason = defaultdict(list)
+    for name, reason in in_float.items():
+        by_reason[reason].append(name)
+    lines = []
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        lines.append(f"In float: {', '.join(names[:3])}{more}, since {reason}")
+    return lines

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
+from torch.utils._pytree import tree_leaves
 
 
 class Slots(NamedTuple):
@@ -61,6 +62,12 @@ def is_float(node: Any) -> bool:
     return isinstance(value, Tensor) and value.is_floating_point()
 
 
+def computes_floats(node: Node) -> bool:
+    results = [each for each in tree_leaves(node.meta.get("val")) if isinstance(each, Tensor)]
+    is_op = node.op == "call_function" and getattr(node.target, "__name__", "") != "getitem"
+    return is_op and any(each.is_floating_point() for each in results)
+
+
 def is_stored(node: Any) -> bool:
     return isinstance(node, Node) and node.op == "get_attr"
 
@@ -93,7 +100,7 @@ def layer_names(graph: Graph) -> dict[Node, str]:
     names = {
         node: str(node.target) if node.op == "placeholder" else node.name for node in graph.nodes
     }
-    computed = [node for node in graph.nodes if node.op == "call_function" and is_float(node)]
+    computed = [node for node in graph.nodes if computes_floats(node)]
     ops_in = Counter(map(innermost, computed))
     parents = {path[:i] for _, path in ops_in for i, sign in enumerate(path) if sign == "."}
     uses: Counter[str] = Counter()

@@ -89,7 +89,8 @@ def test_a_batch_norm_with_no_variance_ruins_a_per_tensor_scale_only():
 @pytest.mark.parametrize(
     ("wiring", "options"),
     [
-        (lambda m, x: m.a(x) + m.b(x), {"share_adds": False}),
+        (lambda m, x: m.a(x) + m.b(x), {"keep_float": ["add"]}),
+        (lambda m, x: ((a := m.a(x)) + m.b(x), m.c(a)), {"share_adds": False}),
         (lambda m, x: torch.cat([m.a(x), m.b(x)]), {"keep_float": ["cat"]}),
     ],
 )
@@ -98,6 +99,10 @@ def test_an_input_starved_by_a_shared_grid(wiring, options):
     model.b.weight.data *= 500
     finding = only_finding(model)
     assert (finding.kind, finding.where, finding.options) == ("starved", "a", options)
+
+
+def test_a_small_term_of_a_float_formula_is_no_alarm():
+    assert diagnosed(Wired(lambda m, x: (a := m.a(x)) + 1e-3 * a**3)).findings == []
 
 
 def test_a_bias_near_int32():
