@@ -88,7 +88,7 @@ def layer_operands(op: str, given: dict[str, Any], at: Index) -> Steps:
     else:
         *batch, channel, row, column = at
         geometry = {key: given[key] for key in ("stride", "padding", "dilation") if key in given}
-        seen = windows(x, weight, **geometry)[(*batch, slice(None), row, column)]
+        seen = windows(x, weight, **geometry)[tuple(batch)][:, row, column]
         groups = seen.split(weight.shape[1])
         inputs = groups[channel * len(groups) // weight.shape[0]]
     z_w = weight.qparams.zero_point.expand(weight.shape[0])[channel]

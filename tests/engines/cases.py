@@ -62,6 +62,11 @@ def requantize(draw):
     return (QTensor(every_code(source), source), target), {}
 
 
+def requantize_channels(draw):
+    source = draw.grid(draw.pick("int8", "uint8"), 4, axis=0)
+    return (QTensor(every_code(source).repeat(4, 1), source), draw.grid("int8")), {}
+
+
 def all_pairs(draw):
     dtype = draw.pick("int8", "uint8")
     grid_a, grid_b = draw.grid(dtype), draw.grid(dtype)
@@ -133,4 +138,6 @@ def conv2d(draw, dtypes=("uint8",), full=False, z_w=(0,), float_bias=False):
         "dilation": draw.pick((1, 1), (1, 1), (1, 2)),
         "groups": groups,
     }
+    if inputs == 1:  # oneDNN gives garbage here if a window lies wholly in the padding.
+        options["padding"] = tuple(map(min, options["padding"], [n - 1 for n in w_shape[2:]]))
     return layer(draw, (2, inputs, 12, 13), w_shape, dtypes, full, z_w, float_bias), options

@@ -93,9 +93,9 @@ class Proof:
         return ""
 
     def is_measured(self):
-        # oneDNN writes its kernels at run time, for the very processor that it finds.
-        on_known_cpu = self.ours.get("backend") != "onednn" or cpu_is("AuthenticAMD")
-        return is_measured(self.engine) and on_known_cpu
+        if self.ours.get("backend") == "onednn":  # Its kernels change with processor and release.
+            return version("pytorch").startswith("2.13.") and cpu_is("AuthenticAMD")
+        return is_measured(self.engine)
 
     def real(self):
         function = getattr(import_module(f"tests.engines.real.{self.engine}"), self.op)
@@ -135,10 +135,11 @@ def pytorch_proofs():
     by_release = partial(proof, probe="fused")
     yield by_release("quantize", "per tensor", cases.quantize)
     yield by_release("quantize", "per channel", partial(cases.quantize, layout="channel"))
-    yield by_release("requantize", "", cases.requantize)
-    yield proof("add", "", cases.all_pairs)
+    yield by_release("requantize", "per tensor", cases.requantize)
+    yield by_release("requantize", "per channel", cases.requantize_channels)
+    yield proof("add", "256×256", cases.all_pairs)
     yield proof("add", "63 elements", cases.short, probe="tail")
-    yield proof("mul", "", cases.all_pairs)
+    yield proof("mul", "256×256", cases.all_pairs)
     yield by_release("cat", "torch.cat", cases.torch_cat)
     yield by_release("cat", "quantized.cat", cases.cat)
     for op in ("linear", "conv2d"):
@@ -158,9 +159,10 @@ def onnxruntime_proofs():
     for layout in ("tensor", "channel", "group"):
         case = partial(cases.quantize, dtypes=dtypes, layout=layout)
         yield proof("quantize", f"per {layout}", case)
-    yield proof("requantize", "", cases.requantize)
+    yield proof("requantize", "per tensor", cases.requantize)
+    yield proof("requantize", "per channel", cases.requantize_channels)
     for op in ("add", "mul"):
-        yield proof(op, "", cases.all_pairs)
+        yield proof(op, "256×256", cases.all_pairs)
         yield proof(op, "broadcast", cases.broadcast)
     yield proof("cat", "", cases.cat)
     for op in ("linear", "conv2d"):
@@ -176,7 +178,7 @@ def litert_proofs():
     yield proof("quantize", "", cases.quantize)
     yield proof("requantize", "", cases.requantize)
     for op in ("add", "sub", "mul"):
-        yield proof(op, "", cases.all_pairs)
+        yield proof(op, "256×256", cases.all_pairs)
         yield proof(op, "broadcast", cases.broadcast)
     yield proof("cat", "uint8", partial(cases.cat, dtypes=["uint8"]))
     for op in ("linear", "conv2d"):

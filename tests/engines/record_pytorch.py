@@ -10,6 +10,7 @@ import gzip
 import json
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import qlab
@@ -20,6 +21,7 @@ from tests.engines import cases
 from tests.engines.proofs import PROOFS, version
 
 FILE = Path(__file__).with_name("pytorch_vectors.json.gz")
+CROPS = {"quantize": np.s_[:, :128], "linear": np.s_[:24], "conv2d": np.s_[:1, :, :6, :7]}
 
 
 def encode(value):
@@ -44,11 +46,18 @@ def load():
 
 
 def records(proof):
-    for seed in range(90):
+    for seed in range(300):
         arguments, options = proof.case(cases.Draw(seed))
         if proof.case is cases.all_pairs:  # 64 codes of a with 64 of b will do.
             *pair, output = arguments
             arguments = *(QTensor(q.codes[::4, ::4].contiguous(), q.qparams) for q in pair), output
+        if proof.op in CROPS:
+            first, *others = arguments
+            values = getattr(first, "codes", first)[CROPS[proof.op]].contiguous()
+            arguments = (
+                values if proof.op == "quantize" else QTensor(values, first.qparams),
+                *others,
+            )
         yield {
             "name": f"{proof}, seed {seed}",
             "op": proof.op,
