@@ -1,6 +1,5 @@
 """`qlab grade` against running the same notebooks one after another with nbclient."""
 
-import itertools
 import subprocess
 import sys
 import tempfile
@@ -20,11 +19,11 @@ QLAB = [sys.executable, "-c", "from qlab.cli import main; main()"]
 
 
 def hand_in(folder: Path, count: int) -> list[Path]:
-    """Solved copies of lessons 01 to 05 in turn, so that 10 and 100 are the same mix."""
-    lessons = [nbformat.writes(fresh_copy(file, solutions=True)) for file in lesson_files()[1:6]]
+    """Solved copies of one lesson, so that 10 and 100 differ in nothing but their number."""
+    text = nbformat.writes(fresh_copy(lesson_files()[4], solutions=True))
     folder.mkdir()
     paths = [folder / f"student{i:03}.ipynb" for i in range(count)]
-    for path, text in zip(paths, itertools.cycle(lessons)):
+    for path in paths:
         path.write_text(text, encoding="utf-8")
     return paths
 

@@ -165,10 +165,10 @@ def torch_quantized() -> Finding:
 def compiler() -> Finding:
     names = [*os.environ.get("CXX", "").split()[:1], "c++", "g++", "clang++", "cl"]
     if path := next(filter(None, map(shutil.which, names)), None):
-        return Finding("C++ compiler", f"{path} (no lesson needs one)")
+        return Finding("C++ compiler", f"{path} (optional: every lesson runs without one)")
     how = {
         "darwin": "run: xcode-select --install",
         "win32": "install Microsoft's C++ Build Tools",
     }.get(sys.platform, "install your system's g++ package")
-    fix = f"Optional: no lesson needs one. To have one, {how}"
+    fix = f"Optional: every lesson runs without one. To have one, {how}"
     return Finding("C++ compiler", "none found", fix, optional=True)

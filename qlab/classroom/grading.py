@@ -71,7 +71,9 @@ def job_for(submission: Submission, course: Lessons, own_files: Sequence[Path]) 
 
 def default_jobs(limits: Limits) -> int:
     """One for each core that we may use, if there is memory for all to reach their limit."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = os.cpu_count() or 1
+    if sys.platform == "linux":
+        cores = len(os.sched_getaffinity(0))
     return max(1, min(cores, psutil.virtual_memory().total // (limits.megabytes * MEGABYTE)))
 
 

@@ -14,7 +14,7 @@ MOST_CODE = 500_000  # Characters in one notebook's code cells. A lesson has abo
 class Limits:
     """What one notebook may use, together with any processes that it starts."""
 
-    seconds: float = 240
+    seconds: float = 480
     megabytes: int = 2048
 
     @staticmethod

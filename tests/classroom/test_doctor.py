@@ -12,7 +12,7 @@ def test_this_installation_is_sound(capsys):
     report = capsys.readouterr().out
     for subject in ("Python", "torch", "kernel", "widgets"):
         assert f"ok  {subject} " in report
-    assert "no lesson needs one" in report
+    assert "every lesson runs without one" in report
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from qlab.classroom.folder import fresh_copy, lesson_files
 from qlab.exercises.course import EXERCISES, LESSONS
 from tests.classroom.handins import SOLVED, grade, notebook, read_grades, write_folder, write_zip
 
+QUICK_LESSONS = lesson_files()[:11]  # These need no compiler, training or download.
 FLOORING = (
     "def my_quantize(x, s, z, qmin, qmax):\n    return (torch.floor(x / s) + z).clamp(qmin, qmax)"
 )
@@ -39,7 +40,7 @@ def mixed(tmp_path_factory):
     files = {
         **{
             f"solved/{file.name}": nbformat.writes(fresh_copy(file, solutions=True)).encode()
-            for file in lesson_files()
+            for file in QUICK_LESSONS
         },
         "blank/01.ipynb": lesson_01(solutions=False),
         "forged/01.ipynb": lesson_01(solutions=False, change=forged),
@@ -53,7 +54,7 @@ def mixed(tmp_path_factory):
         "twice/old.IPYNB": b"\xef\xbb\xbf" + notebook(*SOLVED).replace(b"\n", b"\r\n"),
         "cut/01.ipynb": flooring[:999],
     }
-    grade(write_zip(folder / "class.zip", files), folder / "out")
+    grade(write_zip(folder / "class.zip", files), folder / "out", "--seconds", 3000)
     return folder / "out"
 
 
@@ -65,7 +66,7 @@ def misconceptions(out):
 
 def test_solved_lessons_get_full_marks(mixed):
     row = read_grades(mixed)["solved"]
-    count = sum(len(LESSONS[file.name[:2]]) for file in lesson_files())
+    count = sum(len(LESSONS[file.name[:2]]) for file in QUICK_LESSONS)
     assert (row["right"], row["out of"], row["notes"]) == (str(count), str(count), "")
 
 

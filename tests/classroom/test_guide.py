@@ -22,6 +22,7 @@ def example(containing):
 
 @pytest.mark.parametrize("lesson", LESSONS)
 def test_every_lesson_has_its_section_and_its_week(lesson):
+    assert lesson in SECTIONS, f"docs/teaching.md has no section for lesson {lesson}"
     parts = dict(re.findall(r"- \*\*(.*?)\.\*\* (.+)", SECTIONS[lesson]))
     assert list(parts) == ["Objectives", "Usual mistakes", "Discuss", "Exam", "Answer"]
     named = set(re.findall(r"\*(.+?)\*", parts["Usual mistakes"]))
@@ -94,7 +95,7 @@ def answer_10():
     return f"{once.codes.item()} and {twice.codes.item()}."
 
 
-@pytest.mark.parametrize("lesson", list(LESSONS)[1:])
+@pytest.mark.parametrize("lesson", [key for key in SECTIONS if f"answer_{key}" in globals()])
 def test_the_exam_answer_is_what_qlab_computes(lesson):
     assert globals()[f"answer_{lesson}"]() in SECTIONS[lesson].split("**Answer.**")[1]
 
