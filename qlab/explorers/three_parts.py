@@ -50,14 +50,15 @@ class ThreeParts(Explorer):
         i, j = (int(cell) for cell in cell_of(ends, CELLS))
         areas = three_areas(ends[:1], ends[1:], CELLS)
         first, middle, last = parts = [DENSITY * STEP**3 * each.item() for each in areas]
+        total = first + middle + last
         spans = [(a, b), (a, STEP * (i + 1)), (STEP * (i + 1), STEP * j), (STEP * j, b)]
-        for row, span, value in zip(self._rows, spans, [sum(parts), *parts], strict=True):
+        for row, span, value in zip(self._rows, spans, [total, *parts], strict=True):
             row.show(*span, value)
         self._bin.set_data([a, b], [-1.3, -1.3])
-        terms = f"{first:.4g} {'−' if middle < 0 else '+'} {abs(middle):.4g} + {last:.4g}"
+        terms = f"{first:g} {'−' if middle < 0 else '+'} {abs(middle):g} + {last:g}"
         return (
             f"The bin from {a:g} to {b:g} starts in cell {i} and ends in cell {j}, so the middle "
-            f"count is {j - i - 1}. With density {DENSITY}, its error is {terms} = {sum(parts):.4g}."
+            f"count is {j - i - 1}. With density {DENSITY}, its error is {terms} = {total:g}."
         ).replace("-", "−")
 
 
@@ -69,7 +70,7 @@ class Row:
         axes.plot(x, squared_error(x), color=palette.MUTED, linewidth=1)
         axes.plot(STEP * (np.arange(CELLS) + 0.5), np.zeros(CELLS), "o", color=palette.INK, ms=3)
         axes.vlines(STEP * np.arange(CELLS + 1), 0, 16, color=palette.FAINT, zorder=0)
-        axes.set(xlim=(-1.2, STEP * CELLS + 3.5), ylim=(-2.5, 16), yticks=[])
+        axes.set(xlim=(-1.2, STEP * CELLS + 4), ylim=(-2.5, 16), yticks=[])
         axes.spines["left"].set_visible(False)
         self.added, self.taken = Area(axes, **palette.ROUNDING_AREA), Area(axes, **TAKEN_AWAY)
         self.value = Labels(axes, size=11)
@@ -79,4 +80,4 @@ class Row:
         x = np.linspace(start, stop, 121)
         self.added.show(x, squared_error(x))
         self.taken.show(x[::-1], squared_error(x[::-1]))
-        self.value.show([(STEP * CELLS + 2.3, 6, f"{value:.4g}")])
+        self.value.show([(STEP * CELLS + 2.6, 6, f"{value:g}")])

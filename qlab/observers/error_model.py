@@ -14,7 +14,7 @@ its bottom. Together they cover the bin and one whole cell too many, and the num
 cells "between" comes out as −1, which takes that cell away again.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,14 +33,14 @@ class ErrorParts(NamedTuple):
         return self.first + self.middle + self.last
 
 
-def area(a: np.ndarray | float, b: np.ndarray | float) -> np.ndarray:
+def area(a: Any, b: Any) -> Any:
     """The area under e² from e = a to e = b: (b³ − a³) / 3."""
-    return np.subtract(b * b * b, a * a * a) / 3
+    return (b * b * b - a * a * a) / 3  # NumPy multiplies far faster than it takes powers.
 
 
 def cell_of(x: np.ndarray, cells: int) -> np.ndarray:
     """Which cell x belongs to, when cell k runs from k to k + 1."""
-    return np.floor(x).clip(0, cells - 1)
+    return np.minimum(np.maximum(np.floor(x), 0), cells - 1)
 
 
 def three_areas(a: np.ndarray, b: np.ndarray, cells: int) -> tuple[np.ndarray, ...]:
@@ -54,12 +54,10 @@ def three_areas(a: np.ndarray, b: np.ndarray, cells: int) -> tuple[np.ndarray, .
 
 def error_parts(histogram: Histogram, lo: float, hi: float, cells: int) -> ErrorParts:
     """The mean squared error when the range from lo to hi is cut into so many cells."""
-    counts = histogram.counts.numpy()
-    (filled,) = counts.nonzero()
+    starts, shares = histogram.filled
     # Measure lengths in cells, from lo. Squared errors then come in units of step².
     step = (hi - lo) / cells
-    width = histogram.width / step
-    starts = (histogram.lo - lo) / step + width * filled
-    density = counts[filled] / (counts.sum() * width)
-    areas = three_areas(starts, starts + width, cells)
-    return ErrorParts(*(float(density @ each) * step**2 for each in areas))
+    a, width = (starts - lo) / step, histogram.width / step
+    first, middle, last = three_areas(a, a + width, cells)
+    density = shares / width
+    return ErrorParts(*(float(density @ each) * step**2 for each in (first, middle, last)))

@@ -7,6 +7,7 @@ ends, and when there are too many, neighbours merge.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -32,6 +33,13 @@ class Histogram:
     def edges(self) -> Tensor:
         """The ends of the bins, in float64: one more than there are bins."""
         return torch.linspace(self.lo, self.hi, len(self.counts) + 1, dtype=torch.float64)
+
+    @cached_property
+    def filled(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each bin that is not empty starts, and its share of the values."""
+        counts = self.counts.numpy()
+        (places,) = counts.nonzero()
+        return self.lo + self.width * places, counts[places] / counts.sum()
 
 
 def empty(lo: float, hi: float, bins: int) -> Histogram:

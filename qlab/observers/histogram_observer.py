@@ -7,7 +7,7 @@ from torch import Tensor
 from qlab.core.inttype import DType, is_whole
 from qlab.core.qparams import QParams
 from qlab.observers.error_model import ErrorParts, error_parts
-from qlab.observers.greedy import Step, greedy_steps
+from qlab.observers.greedy import Step, greedy_range, greedy_steps
 from qlab.observers.histogram import Histogram, empty, rebinned, widened, with_values
 from qlab.observers.observer import Observer, finite_values, qparams_between
 from qlab.observers.optimal import optimal_qparams
@@ -54,8 +54,8 @@ class HistogramObserver(Observer):
     def _choose(self) -> QParams:
         if self.search == "optimal":
             return optimal_qparams(self.histogram, self.dtype, self.symmetric)
-        last = [step for step in self.greedy_steps() if step.accepted][-1]
-        return qparams_between(last.lo, last.hi, self.dtype, self.symmetric)
+        lo, hi = greedy_range(self.histogram, self.dtype.levels)
+        return qparams_between(lo, hi, self.dtype, self.symmetric)
 
     @property
     def histogram(self) -> Histogram:

@@ -83,7 +83,7 @@ class MovingAverageObserver(MinMaxObserver):
                 f"averaging_constant = {averaging_constant!r} is not a share of the way to the "
                 "newest batch. Use a number above 0 and at most 1."
             )
-        self.averaging_constant = float(averaging_constant)
+        self.averaging_constant: float = float(averaging_constant)
 
     def _merged(self, lo: Tensor, hi: Tensor) -> tuple[Tensor, Tensor]:
         c = self.averaging_constant

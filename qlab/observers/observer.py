@@ -68,5 +68,5 @@ def finite_values(x: Tensor) -> tuple[Tensor, float, float]:
 
 def qparams_between(lo: float, hi: float, dtype: IntType, symmetric: bool) -> QParams:
     """`qparams_for_range`, for a range given as two plain numbers."""
-    ends = torch.tensor([lo, hi], dtype=torch.float32)
-    return qparams_for_range(ends[0], ends[1], dtype, symmetric)
+    low, high = torch.tensor([lo, hi], dtype=torch.float32).unbind()
+    return qparams_for_range(low, high, dtype, symmetric)

@@ -28,7 +28,7 @@ ROUNDS = [(48, 0.2), (128, 0.0), (16, 0.0)]
 def optimal_qparams(histogram: Histogram, dtype: IntType, symmetric: bool) -> QParams:
     """The grid with the least modelled MSE."""
     min_max = qparams_between(histogram.lo, histogram.hi, dtype, symmetric)
-    if dtype.levels > MOST_LEVELS or histogram.lo == histogram.hi == 0:
+    if dtype.levels > MOST_LEVELS or may_be_exact(histogram, min_max):
         return min_max
     codes = np.arange(dtype.qmin, dtype.qmax + 1)
     zero_points = np.array([middle_code(dtype)]) if symmetric else codes
@@ -44,6 +44,20 @@ def optimal_qparams(histogram: Histogram, dtype: IntType, symmetric: bool) -> QP
         (close,) = np.nonzero(least <= least.min() + slack * abs(least.min()))
         low, high = scales.take([close[0] - 1, close[-1] + 1], mode="clip")
     return QParams(best, zero_point, dtype)
+
+
+def may_be_exact(histogram: Histogram, qparams: QParams) -> bool:
+    """Is there a level in every filled bin, as for 8-bit pixels on an 8-bit grid?
+
+    The values may then lie right on the levels. The model spreads them over their bins,
+    and would trade that perfect grid for one that suits the bins' centres.
+    """
+    s, width = float(qparams.scale), histogram.width
+    centres = histogram.filled[0] + width / 2
+    steps = np.array([qparams.dtype.qmin, qparams.dtype.qmax]) - int(qparams.zero_point)
+    distance = abs(s * (centres / s).round().clip(*steps) - centres)
+    near = distance <= width / 2 + abs(centres) * FLOAT32.eps
+    return s > 2 * width and bool(near.all())  # On a finer grid, most bins hold a level anyway.
 
 
 def grid_errors(

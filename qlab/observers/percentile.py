@@ -42,9 +42,10 @@ class PercentileObserver(Observer):
                 f"percentile = {percentile!r} is not in the upper half of the data. "
                 "Use a percentage above 50 and at most 100, such as 99.9."
             )
-        self.percentile = float(percentile)
-        self._counts = torch.zeros(2 * BINS, dtype=torch.int64)
-        self._lo, self._hi = math.inf, -math.inf
+        self.percentile: float = float(percentile)
+        self._counts: Tensor = torch.zeros(2 * BINS, dtype=torch.int64)
+        self._lo: float = math.inf
+        self._hi: float = -math.inf
 
     def _observe(self, x: Tensor) -> None:
         x, lo, hi = finite_values(x)
