@@ -1,0 +1,154 @@
+"""Lesson 11: find the tensors of a graph that share a grid."""
+
+from qlab.exercises.kinds import ByHand, Exercise, Function, Mistake, Puzzle, mistakes
+from qlab.graph.sharing import groups_of
+
+Ties = list[tuple[int, int]]
+
+TWO_GRIDS = ByHand(
+    id="two-grids-by-hand",
+    name="hand_two_routes",
+    reference=[2, 1],
+    working="""On its own grid 0.7 is 1.75 steps, which round to 2 and stand for 0.8. That is 1.6
+        shared steps, so code 2. Directly, 0.7 is 1.4 shared steps, so code 1.""",
+    mistakes=[
+        Mistake(
+            "rounded once", [1, 1], "The add never sees 0.7, only its level on the first grid."
+        ),
+        Mistake("rounded twice", [2, 2], "On the direct route the step of 0.4 plays no part."),
+        Mistake("swapped", [1, 2], "Give the route through the convolution's own grid first."),
+        Mistake("values", [1.0, 0.5], "Those are the values. Give their codes."),
+    ],
+    hints=[
+        "Which multiple of 0.4 is nearest to 0.7? That value is all that the add receives.",
+        "Round 0.8 / 0.5 for the first route, and 0.7 / 0.5 for the second.",
+    ],
+)
+
+COUNT_GROUPS = ByHand(
+    id="groups-by-hand",
+    name="hand_group_sizes",
+    reference=[4, 3],
+    working="""The add ties p to b, and the pooling ties p to a: three tensors. The cat ties d to
+        c and to e, and flatten ties f to e: four. Nothing ties the sum d to what was summed.""",
+    mistakes=[
+        Mistake("sum tied", [7, 1], "An add ties its two inputs. Its result is free to differ."),
+        Mistake("pooling forgotten", [4, 2], "Max-pooling only picks codes, so a has p's grid."),
+        Mistake("flatten forgotten", [3, 3], "Flattening moves no value, so f has e's grid."),
+        Mistake("movers forgotten", [3, 2], "Max-pooling and flattening hand their grids on."),
+        Mistake("smaller first", [3, 4], "The sizes are right. Give the larger first."),
+    ],
+    hints=[
+        "Draw a dot for each tensor, and a line for each tie. The convolutions tie nothing.",
+        "There are five ties: one from the pooling, one from the add, two from cat, and one more.",
+    ],
+)
+
+
+def my_groups(n: int, ties: list[tuple[int, int]]) -> list[int]:
+    parent = list(range(n))
+
+    def root(tensor: int) -> int:
+        while parent[tensor] != tensor:
+            tensor = parent[tensor]
+        return tensor
+
+    for a, b in ties:
+        low, high = sorted([root(a), root(b)])
+        parent[high] = low
+    return [root(tensor) for tensor in range(n)]
+
+
+def one_pass(n: int, ties: Ties) -> list[int]:
+    """You relabel only the two tensors of a tie. Those that were already tied to them have to
+    come along."""
+    labels = list(range(n))
+    for a, b in ties:
+        labels[a] = labels[b] = min(labels[a], labels[b])
+    return labels
+
+
+def second_copies_first(n: int, ties: Ties) -> list[int]:
+    """You give b the label of a, so b leaves the group that it was in. A tie has no direction,
+    and it joins two whole groups."""
+    labels = list(range(n))
+    for a, b in ties:
+        labels[b] = labels[a]
+    return labels
+
+
+def parents_returned(n: int, ties: Ties) -> list[int]:
+    """Your unions are right, but you return each tensor's parent. Follow the parents all the way
+    to the root."""
+    parent = list(range(n))
+    for place, (a, b) in enumerate(ties):
+        roots = my_groups(n, ties[:place])
+        parent[max(roots[a], roots[b])] = min(roots[a], roots[b])
+    return parent
+
+
+def any_root(n: int, ties: Ties) -> list[int]:
+    """Your groups are right. Now name each after its lowest member: hang the higher root under
+    the lower."""
+    labels = list(range(n))
+    for a, b in ties:
+        labels = [labels[a] if label == labels[b] else label for label in labels]
+    return labels
+
+
+def numbered_in_turn(n: int, ties: Ties) -> list[int]:
+    """Your groups are right, but you number them 0, 1, 2. Name each after its lowest member."""
+    labels = my_groups(n, ties)
+    return [sorted(set(labels)).index(label) for label in labels]
+
+
+GROUPS = Function(
+    id="sharing-groups",
+    name="my_groups",
+    reference=my_groups,
+    off_limits=[groups_of],
+    probes=[
+        {"n": 2, "ties": []},
+        {"n": 3, "ties": [(0, 1)]},
+        {"n": 3, "ties": [(2, 1)]},
+        {"n": 3, "ties": [(1, 2), (0, 1)]},
+        {"n": 3, "ties": [(0, 2), (1, 2)]},
+        {"n": 3, "ties": [(0, 0), (1, 2), (1, 2)]},  # x + x, and a tie that comes twice
+        {"n": 6, "ties": [(4, 5), (3, 4), (2, 3), (1, 2)]},  # Too long for two passes.
+        {"n": 7, "ties": [(0, 3), (5, 6), (1, 4), (4, 6), (1, 5)]},
+    ],
+    mistakes=mistakes(one_pass, second_copies_first, parents_returned, any_root, numbered_in_turn),
+    hints=[
+        "Start with parent = list(range(n)). A tensor that is its own parent is a root.",
+        "Write root(t), which follows parent until it stops changing.",
+        "For each tie, set the higher root's parent to the lower root. Return every tensor's root.",
+    ],
+)
+
+
+def splits_a_group(pairs: list[list[float]]) -> tuple[bool, str]:
+    if any(tensor not in range(4) for pair in pairs for tensor in pair):
+        return False, "The tensors are numbered 0, 1, 2 and 3."
+    ties = [(int(a), int(b)) for a, b in pairs]
+    labels = one_pass(4, ties)
+    for a, b in ties:
+        if labels[a] != labels[b]:
+            return True, f"The labels end as {labels}, so {a} and {b} are tied but don't share."
+    return False, f"The labels end as {labels}, and every tie holds."
+
+
+BREAK_ONE_PASS = Puzzle(
+    id="break-one-pass",
+    name="awkward_ties",
+    reference=[[1, 2], [0, 1]],
+    form="a list of pairs of tensor numbers",
+    shape=(None, 2),
+    attempt=splits_a_group,
+    working="A later tie gave one of them a new label, and left its partner behind.",
+    hints=[
+        "Two ties are enough, if one tensor is in both.",
+        "Tie two tensors together. Then tie one of them to a tensor with a lower number.",
+    ],
+)
+
+EXERCISES: list[Exercise] = [TWO_GRIDS, COUNT_GROUPS, BREAK_ONE_PASS, GROUPS]
