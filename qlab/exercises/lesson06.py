@@ -100,6 +100,13 @@ def z_forgotten(
     return my_add(qa, sa, za, qb, sb, zb, so, 0)
 
 
+def z_added_before_rounding(
+    qa: Tensor, sa: float, za: int, qb: Tensor, sb: float, zb: int, so: float, zo: int
+) -> Tensor:
+    """You add zo and then round, which sends ties the other way when zo is odd. Round first."""
+    return ((sa * (qa.long() - za) + sb * (qb.long() - zb)) / so + zo).round().clamp(0, 255)
+
+
 ADD = Function(
     id="add",
     name="my_add",
@@ -136,6 +143,7 @@ ADD = Function(
         casting_for_clamping,
         first_inputs_qparams,
         z_forgotten,
+        z_added_before_rounding,
     ),
     hints=[
         "It is lesson 01's dequantize twice, a plus sign, and lesson 01's quantize once.",
@@ -243,6 +251,8 @@ SUM_GRID_BY_HAND = ByHand(
         Mistake("first input's qparams", (0.5, 2), "That is a's own grid, and sums go past it."),
         Mistake("union", (3.75 / 7, 2), "That holds a and holds b, but not a + b. Add the ends."),
         Mistake("zero points added", (0.75, 7), "s is right. Now count the steps from lo to 0."),
+        Mistake("levels for steps", (5.25 / 8, 3), "Eight levels have seven steps between them."),
+        Mistake("z negative", (0.75, -3), "s is right. But z is a code, so it lies from 0 to 7."),
     ],
     hints=[
         "The lowest sum is the two lowest levels added, and the highest the two highest.",

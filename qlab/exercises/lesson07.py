@@ -178,6 +178,13 @@ def averaging(scales: list[float], zeros: list[int]) -> tuple[float, int]:
     return sum(scales) / len(scales), round(sum(zeros) / len(zeros))
 
 
+def levels_for_steps(scales: list[float], zeros: list[int]) -> tuple[float, int]:
+    """Your range is right, but you divide it by 256. The 256 levels have 255 steps between them."""
+    lo = min(s * (0 - z) for s, z in zip(scales, zeros, strict=True))
+    s = my_union(scales, zeros)[0] * 255 / 256
+    return s, -round(lo / s)
+
+
 UNION = Function(
     id="union-qparams",
     name="my_union",
@@ -190,7 +197,12 @@ UNION = Function(
         {"scales": [0.03, 0.05, 0.04], "zeros": [200, 10, 128]},
     ],
     mistakes=mistakes(
-        first_inputs_grid, largest_scale, largest_scale_moved, largest_of_each, averaging
+        first_inputs_grid,
+        largest_scale,
+        largest_scale_moved,
+        largest_of_each,
+        averaging,
+        levels_for_steps,
     ),
     hints=[
         "A uint8 grid runs from s * (0 - z) to s * (255 - z). Work that out for each input.",

@@ -201,6 +201,14 @@ def eight_bit_overflow(
     return (qa - za[:, None]) * (qb - zb), sa[:, None] * sb
 
 
+def sixteen_bit_overflow(
+    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+) -> Pair:
+    """A product can reach 255 · 255, and int16 ends at 32,767. Widen the codes to int32."""
+    products, scales = my_product(qa, sa, za, qb, sb, zb)
+    return products.to(torch.int16), scales
+
+
 def zero_points_left_flat(
     qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
 ) -> Pair:
@@ -212,7 +220,7 @@ def scales_paired_off(
     qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
 ) -> Pair:
     """sa * sb pairs row i with column i, and no others. Every row meets every column, so the
-    scales form a grid: make sa a column first."""
+    scales form a table: make sa a column first."""
     return my_product(qa, sa, za, qb, sb, zb)[0], sa * sb
 
 
@@ -250,6 +258,7 @@ PRODUCT = Function(
         zero_points_ignored,
         raw_codes_in_uint8,
         eight_bit_overflow,
+        sixteen_bit_overflow,
         zero_points_left_flat,
         scales_paired_off,
         scales_added,

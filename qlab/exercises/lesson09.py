@@ -235,7 +235,9 @@ def overflows(numbers: list[float]) -> tuple[bool, str]:
         return False, f"K = {depth:,} is not allowed. Keep it from 1 to 70,000."
     total = depth * q_x * q_w
     held = (total + 2**31) % 2**32 - 2**31
-    return held != total, f"The sum is {total:,}, and an int32 accumulator holds {held:,}."
+    if held == total:
+        return False, f"The sum is {total:,}, which still fits in int32."
+    return True, f"The sum is {total:,}, which wraps around to {held:,} in int32."
 
 
 OVERFLOW_THE_ACCUMULATOR = Puzzle(

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+import torch
 
 from qlab import QParams, QTensor
 from tests.needs import need_torch_quantized
@@ -20,5 +21,13 @@ def test_pytorchs_kernel_is_at_most_one_code_away_and_rarely():
 def test_pytorch_has_no_matrix_product_operator():
     need_torch_quantized()
     q = QTensor([[1]], QParams(1.0, 0, "uint8")).to_torch()
-    with pytest.raises(RuntimeError):
+    with pytest.raises(RuntimeError, match=r"aten::mm.*'QuantizedCPU' backend"):
         q @ q
+
+
+def test_pytorch_multiplies_once_it_is_given_the_outputs_qparams():
+    need_torch_quantized()
+    a = QTensor([[5, 4]], QParams(0.5, 2, "uint8")).to_torch()
+    b = QTensor([[3], [6]], QParams(0.25, 1, "uint8")).to_torch()
+    # 1.5 * 0.5 + 1.0 * 1.25 = 2, which is 4 output steps.
+    assert torch.ops.quantized.matmul(a, b, 0.5, 3).int_repr().item() == 4 + 3
