@@ -40,7 +40,8 @@ def my_matches(ops: list[str], inputs: list[list[int]]) -> list[int]:
     return matches
 
 
-Ops, Inputs = list[str], list[list[int]]
+Ops = list[str]
+Inputs = list[list[int]]
 
 
 def readers_of(node: int, inputs: Inputs) -> list[int]:

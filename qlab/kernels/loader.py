@@ -61,7 +61,9 @@ def build(source: str) -> Operator:
     `torch.ops.qlab.linear` and earlier builds stay as they are. If there is no compiler, or
     the edit does not compile or crashes in a trial run, a `BuildError` says so.
 
-    >>> truncating = build(source().replace("std::nearbyint", "std::trunc"))  # doctest: +SKIP
+    >>> build("int sum = 0")  # doctest: +IGNORE_EXCEPTION_DETAIL
+    Traceback (most recent call last):
+    BuildError: The compiler stopped, and nothing has changed.
     """
     if not isinstance(source, str):
         raise TypeError(

@@ -48,7 +48,7 @@ def test_a_schema_may_use_any_names(name):
         ("int d, ", "", "9 arguments, not 8"),
         ("->Tensor", "->int", "the result"),
         ("->Tensor", "", "can't read"),
-        ("float a", "double a", "can't read"),
+        ("float a", "double a", "argument 2, double"),
     ],
 )
 def test_a_wrong_schema_is_told_where(old, new, remark):
