@@ -110,7 +110,7 @@ class Rewriting(Explorer):
     def __init__(self, **settings: Any) -> None:
         controls = {
             "patterns": slider("patterns tried", 1, 0, len(PATTERNS)),
-            "second_consumer": choice("second consumer", list(CONSUMERS)),
+            "second_consumer": choice("extra reader", list(CONSUMERS)),
         }
         super().__init__(controls, settings)
 
