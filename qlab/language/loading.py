@@ -1,0 +1,111 @@
+"""A pretrained model, a text for it to read, and an excerpt of one layer that needs no download."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from qlab.core.inttype import is_whole
+from qlab.data.load import HERE
+
+MODEL = "distilbert/distilgpt2"
+SPLITS = ("calibration", "test")
+
+
+def load_model(name: str | Path = MODEL) -> tuple[nn.Module, Any]:
+    """A causal language model in float32 and its tokenizer, from Hugging Face or from a folder.
+
+    The first call downloads the model, 355 MB for the default, into Hugging Face's cache.
+    It raises ImportError without transformers, and OSError if the model can't be had.
+
+    >>> model, tokenizer = load_model()  # doctest: +SKIP
+    """
+    with quietly():
+        try:
+            return pretrained(name, local_files_only=True)  # If it is here, skip the network.
+        except ImportError as error:
+            raise ImportError(
+                f"Loading {name} needs the transformers package: {error}. "
+                'In qlab\'s folder, run: .venv/bin/pip install -e ".[language]"'
+            ) from error
+        except (OSError, ValueError):
+            pass
+        try:
+            return pretrained(name)
+        except Exception as error:  # Each HTTP library fails with errors of its own.
+            reason = str(error).strip().partition("\n")[0]
+            raise OSError(
+                f"{name} is not on this computer, and could not be downloaded. Check the name and "
+                f"the network, or pass a folder that holds the model. The reason: {reason:.200}"
+            ) from error
+
+
+def pretrained(name: str | Path, **options: Any) -> tuple[nn.Module, Any]:
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, **options)
+    return model.eval(), AutoTokenizer.from_pretrained(name, **options)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Keep log lines on retries and plug-ins out of a notebook. A failure still raises."""
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.WARNING))
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
+def load_text(split: str = "test") -> str:
+    """Lewis Carroll's Alice's Adventures in Wonderland (1865), which is in the public domain.
+
+    "calibration" is chapters 1 to 6, and "test" is chapters 7 to 12.
+
+    >>> load_text("calibration")[:37]
+    'Alice was beginning to get very tired'
+    """
+    if split not in SPLITS:
+        raise ValueError(f"There is no split called {split!r}. Choose one of {SPLITS}.")
+    return (HERE / f"alice-{split}.txt").read_text(encoding="utf-8")
+
+
+def token_rows(tokenizer: Any, text: str, *, rows: int = 8, length: int = 256) -> Tensor:
+    """So many rows of `length` tokens, spread evenly over the text, and never overlapping.
+
+    >>> def letters(text, **options):
+    ...     return {"input_ids": [ord(letter) - ord("a") for letter in text]}
+    >>> token_rows(letters, "abcdefgh", rows=2, length=3).tolist()
+    [[0, 1, 2], [4, 5, 6]]
+    """
+    if not (is_whole(rows) and is_whole(length) and rows >= 1 and length >= 2):
+        raise ValueError(
+            f"There can't be {rows!r} rows of {length!r} tokens. "
+            "Use whole numbers: at least one row of at least two."
+        )
+    tokens = torch.tensor(tokenizer(text, verbose=False)["input_ids"])
+    if len(tokens) < rows * length:
+        raise ValueError(
+            f"{rows} rows of {length} take {rows * length:,} tokens, and the text has "
+            f"{len(tokens):,}. Ask for fewer or shorter rows, or pass more text."
+        )
+    return tokens.unfold(0, length, len(tokens) // rows)[:rows].clone()
+
+
+def load_excerpt() -> tuple[Tensor, Tensor]:
+    """A corner of one of distilgpt2's layers: an (out, in) weight, and its input for each token.
+
+    NOTICE-language in qlab/data says which corner.
+
+    >>> weight, x = load_excerpt()
+    >>> weight.shape, x.shape
+    (torch.Size([64, 128]), torch.Size([1024, 128]))
+    """
+    with np.load(HERE / "excerpt.npz") as arrays:
+        return torch.from_numpy(arrays["weight"]).float(), torch.from_numpy(arrays["x"]).float()
