@@ -153,7 +153,7 @@ EQUALIZE = Function(
     ),
     hints=[
         "Channel i is made by row i of w1 and by b1[i]. It is read by column i of w2.",
-        "k = torch.where(reach > 0, reach, 1). Divide what makes a channel, multiply what reads it.",
+        "k = torch.where(reach > 0, reach, 1). Divide the row by k[i], and multiply the column.",
     ],
 )
 

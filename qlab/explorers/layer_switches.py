@@ -55,7 +55,7 @@ class Trial:
 
     def __init__(self, network: str, bits: int) -> None:
         plan = make_plan(folded(network), bits=bits)
-        grids = calibrate(plan, list(load_images("calibration")[0].split(100)), progress=False)
+        grids = calibrate(plan, load_images("calibration")[0][:200], progress=False)
         self.layers, self.simulator = plan.layers, Simulator(plan, grids)
         self.images, self.labels = (each[:IMAGES].clone() for each in load_images())
         _, noise = measure_noise(self.simulator, [self.images[:PROBES]], progress=False)
@@ -139,5 +139,5 @@ class LayerSwitches(Explorer):
         output = "exact" if sqnrs[-1] == np.inf else f"at {sqnrs[-1]:z.0f} dB"
         return (
             f"{sum(switches)} of {len(LAYERS)} layers quantized: the output is {output}, and "
-            f"{accuracy:.1%} of {IMAGES} test images are right ({trial.float_accuracy:.1%} in float)."
+            f"{accuracy:.1%} of {IMAGES} images are right ({trial.float_accuracy:.1%} in float)."
         )
