@@ -67,7 +67,7 @@ def multiply_once(v: Tensor, r: Tensor, shift: Shift = shift_upward) -> Tensor:
 def multiply_twice(v: Tensor, r: Tensor) -> Tensor:
     """v · r with two roundings, as LiteRT takes it: shift v · m down by 31, and then by n.
 
-    The first shift is all that a 32-bit processor's "high half of a product" can do.
+    Arm processors have one instruction for the product together with the first shift.
 
     >>> multiply_twice(torch.tensor([1, 5, -2]), torch.tensor(0.25)).tolist()
     [1, 2, -1]

@@ -1,6 +1,7 @@
 """PyTorch's quantized CPU kernels. They rescale in float32, and round ties to even.
 
-Release 2.13 adds z before it rounds a quantized value, and 2.16 after. `fused=True` is 2.13.
+When it quantizes, release 2.13 adds z before it rounds: pass `fused=True` for that.
+Later releases add z afterwards.
 """
 
 from collections.abc import Iterable
@@ -60,11 +61,19 @@ def requantize(q: QTensor, qparams: QParams, *, fused: bool = False) -> QTensor:
     return quantize(q.dequantize(), qparams, fused=fused)
 
 
-def add(a: QTensor, b: QTensor, qparams: QParams | None = None, *, tail: bool = False) -> QTensor:
+def add(
+    a: QTensor,
+    b: QTensor,
+    qparams: QParams | None = None,
+    *,
+    tail: bool = False,
+    fused: bool = False,
+) -> QTensor:
     """even((x_a + x_b) · (1/s_o)) + z_o, where x = fma(q, s, −z · s).
 
-    The kernel takes 64 elements at a time. In release 2.13 those left over, which is all of
-    a short tensor, have x = s · d, and z_o inside the rounding. `tail=True` gives their codes.
+    The kernel takes 64 elements at a time. Before release 2.16 those left over, which is
+    all of a short tensor, have x = s · d. `tail=True` gives their codes, and `fused=True`
+    with it puts their z_o inside the rounding, as 2.13 does.
 
     >>> half = QTensor([1], QParams(0.5, 0, "int8"))
     >>> add(half, half, QParams(1.0, 0, "int8")).codes.tolist()
@@ -73,7 +82,7 @@ def add(a: QTensor, b: QTensor, qparams: QParams | None = None, *, tail: bool = 
     qparams = limits.plain_output(NAME, torch.add, a, b, qparams)
     total = note("their sum", dequantized(a, "a", tail) + dequantized(b, "b", tail))
     steps = note("× multiplier", total * note("multiplier 1 / s_o", 1 / qparams.scale))
-    if tail:
+    if tail and fused:
         return clamped(even(note("+ z_o", steps + qparams.zero_point)), qparams)
     return round_to_codes(steps, qparams)
 

@@ -65,6 +65,6 @@ class MultiplierBits(Explorer):
         self._dropped.show([-0.5, shift - 0.5], [4.5, 4.5], floor=3.5)
         self._cut.set_data([shift - 0.5] * 2, [1.5, 4.5])
         return (
-            f"r = {now.multiplier} is stored as {m} / 2^{shift} = {m / 2**shift:.4g}. "
+            f"r = {now.multiplier} is stored as {m} / 2^{shift} = {m / 2**shift:.5g}. "
             f"The result is {numbers[-1]}, and v · r is {now.value * now.multiplier:.6g}."
         )

@@ -22,7 +22,11 @@ from tests.engines.real import pytorch as real_pytorch
 from tests.engines.real.worker import Worker
 
 PACKAGES = {"pytorch": "torch", "onnxruntime": "onnxruntime", "litert": "ai-edge-litert"}
-MEASURED = {"pytorch": ("2.13", "2.16"), "onnxruntime": ("1.32",), "litert": ("2.4",)}
+MEASURED = {
+    "pytorch": ("2.13", "2.14", "2.15", "2.16"),
+    "onnxruntime": ("1.32",),
+    "litert": ("2.4",),
+}
 
 # Two ways to meet the kernels of a processor without VNNI. Valgrind's own stops at AVX2.
 CAPPED = Worker(FBGEMM_ENABLE_INSTRUCTIONS="AVX2", ONEDNN_MAX_CPU_ISA="AVX2")
@@ -51,8 +55,9 @@ def torch_is_fused():
 
 @cache
 def torch_add_has_a_tail():
-    quarter = QTensor([1], QParams(0.25, 0, "uint8"))
-    return int(real_pytorch.add(quarter, quarter, QParams(1.0, 1, "uint8")).codes) == 2
+    """Do 65 equal sums, each a hair from a tie, fail to get one code?"""
+    a, b = (QTensor([q] * 65, QParams(0.1, z, "uint8")) for q, z in [(8, 7), (0, 0)])
+    return len(real_pytorch.add(a, b, QParams(0.2, 0, "uint8")).codes.unique()) > 1
 
 
 def saturates(real, op, x, weight, **geometry):
@@ -93,8 +98,8 @@ class Proof:
         return ""
 
     def is_measured(self):
-        if self.ours.get("backend") == "onednn":  # Its kernels change with processor and release.
-            return version("pytorch").startswith("2.13.") and cpu_is("AuthenticAMD")
+        if self.theirs.get("backend") == "onednn":  # Its kernels change with processor and release.
+            return version("pytorch").startswith(("2.13.", "2.14.")) and cpu_is("AuthenticAMD")
         return is_measured(self.engine)
 
     def real(self):
@@ -108,7 +113,7 @@ class Proof:
         if self.probe == "fused":
             return self.ours | {"fused": torch_is_fused()}
         if self.probe == "tail":
-            return self.ours | {"tail": torch_add_has_a_tail()}
+            return self.ours | {"tail": torch_add_has_a_tail(), "fused": torch_is_fused()}
         if self.probe == "saturate":
             return self.ours | {
                 "saturate": saturates(self.real(), self.op, *arguments[:2], **options)

@@ -74,7 +74,7 @@ def test_a_trace_worked_by_hand():
 TRACED = [(engine, "add", {}) for engine in ENGINES] + [
     ("litert", "sub", {}),
     ("tvm", "sub", {"rounding": "tonearest"}),
-    ("pytorch", "add", {"tail": True}),
+    ("pytorch", "add", {"tail": True, "fused": True}),
 ]
 for op in ("linear", "conv2d"):
     TRACED += [(engine, op, {}) for engine in ("pytorch", "onnxruntime", "litert")]
