@@ -39,7 +39,7 @@ class OutlierChannels(Explorer):
             axes.set(xlim=(-0.5, self._x.shape[1] - 0.5), ylim=(0, 1.05), ylabel="share of largest")
         self._largest = Area(top, label="largest |x|", **palette.ROUNDING_AREA)
         self._typical = Area(top, label="mean |x|", facecolor=palette.ROUNDING)
-        self._half_step = line(top, color=palette.INK, linestyle=":", label="below this: 0")
+        self._half_step = line(top, color=palette.NOTICE, ls=":", lw=2.5, label="half a step")
         self._columns = Area(bottom, label="largest |w|", facecolor=palette.MUTED)
         legend_above(top)
         legend_above(bottom)
