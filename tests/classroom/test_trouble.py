@@ -35,12 +35,6 @@ HARMLESS = {
     "exits": ("exit(0)", "exit() was called"),
     "interrupts": ("raise KeyboardInterrupt", "KeyboardInterrupt"),
     "dies": ("os._exit(3)", "at `os._exit(3)`: the kernel died (exit code 3)"),
-    "hoards": ("a = b'x' * 2**30\ntime.sleep(1)", "at `a = b'x' * 2 ** 30`: memory passed"),
-    "last straw": (
-        "import psutil\nroom = 690 * 2**20 - psutil.Process().memory_info().rss\n"
-        "a = b'x' * room\nb = b'x' * 2**25\ntime.sleep(1)",
-        "at `a = b'x' * room`: memory passed the limit of 700 MB",
-    ),
     "colab": ("from google.colab import output", "ModuleNotFoundError"),
     "installs": ("!echo pip install nothing > ran\nassert not os.path.exists('ran')", ""),
     "magics": ("%matplotlib widget\n%time a = 1\n!echo > ran\nos.stat('ran')\nlen??", ""),
@@ -93,7 +87,7 @@ def out(tmp_path_factory):
     }
     files = {f"{name}/work.ipynb": notebook(*cells) for name, cells in notebooks.items()}
     source = write_folder(folder / "in", files)
-    grade(source, folder / "out", "--seconds", 24, "--megabytes", 700, "--jobs", 3)
+    grade(source, folder / "out", "--seconds", 24, "--jobs", 3)
     return folder / "out"
 
 
@@ -110,6 +104,17 @@ def test_a_bad_answer_costs_only_itself(out, name):
     row = read_grades(out)[name]
     assert (row["right"], row["dequantize"]) == ("3", "0")
     assert COSTLY[name][1] in (out / "feedback" / f"{name}.html").read_text("utf-8")
+
+
+def test_the_statement_that_took_the_memory_is_left_out_and_not_the_last_straw(tmp_path):
+    hoard = [
+        "import psutil, time\nroom = 690 * 2**20 - psutil.Process().memory_info().rss",
+        "a = b'x' * room\nb = b'x' * 2**25\ntime.sleep(1)",
+    ]
+    source = write_folder(tmp_path / "in", {"a.ipynb": notebook(*hoard, *SOLVED)})
+    row = grade(source, tmp_path / "out", "--megabytes", 700)["a"]
+    note = "a.ipynb: Code cell 2, at `a = b'x' * room`: memory passed the limit of 700 MB."
+    assert (row["right"], row["notes"]) == ("4", note)
 
 
 def test_an_answer_may_stand_above_its_import(out):
