@@ -66,6 +66,22 @@ def second_consumer_overlooked(ops: Ops, inputs: Inputs) -> list[int]:
     return [node for node in fed if "q" in [ops[reader] for reader in readers_of(node, inputs)]]
 
 
+def any_reader_will_do(ops: Ops, inputs: Inputs) -> list[int]:
+    """You count the readers, but the one reader must be a q. It supplies the output's grid."""
+    return [node for node in fed_by_dq(ops, inputs) if len(readers_of(node, inputs)) == 1]
+
+
+def several_qs_allowed(ops: Ops, inputs: Inputs) -> list[int]:
+    """Every reader is a q, but there must be exactly one. An integer op writes onto one grid."""
+    fed = fed_by_dq(ops, inputs)
+    return [n for n in fed if all(ops[reader] == "q" for reader in readers_of(n, inputs))]
+
+
+def adds_left_out(ops: Ops, inputs: Inputs) -> list[int]:
+    """You find the linear nodes only. An add matches by the same rule."""
+    return [node for node in my_matches(ops, inputs) if ops[node] == "linear"]
+
+
 def shared_dq_refused(ops: Ops, inputs: Inputs) -> list[int]:
     """You give up when a dq has another reader. That does no harm: the dq stays for it, and the
     integer op reads the codes."""
@@ -117,11 +133,15 @@ MATCHES = Function(
             ("x q dq add q", [[], [0], [1], [0, 2], [3]]),
             ("x q dq linear q dq add q", [[], [0], [1], [2], [3], [4], [2, 5], [6]]),
             ("x q dq linear linear q q", [[], [0], [1], [2], [2], [3], [4]]),
+            ("x q dq linear q q", [[], [0], [1], [2], [3], [3]]),
         ]
     ],
     mistakes=mistakes(
         readers_unchecked,
         second_consumer_overlooked,
+        any_reader_will_do,
+        several_qs_allowed,
+        adds_left_out,
         shared_dq_refused,
         first_input_only,
         one_input_is_enough,
@@ -185,7 +205,17 @@ ADD_SCHEMA = Schema(
             add_schema("Tensor", "Tensor"),
             "The call passes 0.5 and 3, and the dispatcher won't turn them into tensors.",
         ),
-        Mistake("float zero points", add_schema("float", "float"), "A zero point is a code."),
+        Mistake(
+            "float zero points", add_schema("float", "float"), "A zero point is a code: an int."
+        ),
+        Mistake(
+            "C++ scales", add_schema("double", "int"), "In a schema, C++'s double is written float."
+        ),
+        Mistake(
+            "any number for a scale",
+            add_schema("Scalar", "int"),
+            "Scalar takes any kind of number. Name the one kind that a scale is.",
+        ),
         Mistake("whole scales", add_schema("int", "int"), "0.5 is no int."),
         Mistake("int for a switch", add_schema("float", "int", "int"), "True has its own type."),
     ],
