@@ -16,6 +16,7 @@ DECIBELS_BY_HAND = ByHand(
     mistakes=[
         Mistake("the extra bits", 3, "That is how many to add. Give the total."),
         Mistake("rounding down", 7, "Two more bits reach only about 38 dB."),
+        Mistake("part of a bit", 5 + 17 / 6, "Bits come whole. Round up."),
         Mistake("3 dB a bit", 11, "Half the step is a quarter of the MSE, not half: 6 dB a bit."),
     ],
     hints=["How many decibels are missing?", "Each bit brings about 6 dB. Bits come whole."],
@@ -79,6 +80,14 @@ def nothing_rounded(x: Tensor, thresholds: list[float], qmax: int) -> float:
     return min(thresholds, key=lambda t: (float((x.clamp(max=t) - x).square().mean()), -t))
 
 
+def one_step_too_many(x: Tensor, thresholds: list[float], qmax: int) -> float:
+    """Your top level falls short of the threshold. The codes 0 to qmax have qmax steps between
+    them, so s = threshold / qmax."""
+    return min(
+        thresholds, key=lambda t: float(errors(x, t * qmax / (qmax + 1), qmax).square().mean())
+    )
+
+
 def the_place(x: Tensor, thresholds: list[float], qmax: int) -> float:
     """That is the winner's place in the list. Return the threshold itself."""
     return thresholds.index(my_best_threshold(x, thresholds, qmax))
@@ -119,6 +128,7 @@ BEST_THRESHOLD = Function(
         largest_error,
         nothing_clipped,
         nothing_rounded,
+        one_step_too_many,
         the_place,
         the_scale,
         the_error,
@@ -150,7 +160,7 @@ FOOL_THE_PERCENTILE = Puzzle(
     working="""A percentile counts the values it gives up, and never asks how large they are.
         Here those few were most of the signal.""",
     hints=[
-        "The observer gives up the largest tenth of the values, so use more than ten.",
+        "The observer gives up the largest tenth of the values, so use at least ten.",
         "Put nearly all of the sum of x² into one value.",
     ],
 )

@@ -138,6 +138,11 @@ def sum_for_mean(counts: Tensor, edges: Tensor, lo: float, hi: float, cells: int
     return my_histogram_mse(counts, edges, lo, hi, cells) * counts.sum()
 
 
+def mean_of_bins(counts: Tensor, edges: Tensor, lo: float, hi: float, cells: int) -> Tensor:
+    """You divide by the number of bins. Divide by the number of values, counts.sum()."""
+    return sum_for_mean(counts, edges, lo, hi, cells) / len(counts)
+
+
 HISTOGRAM_MSE = Function(
     id="histogram-mse",
     name="my_histogram_mse",
@@ -163,6 +168,7 @@ HISTOGRAM_MSE = Function(
         tails_dropped,
         endless_cells,
         sum_for_mean,
+        mean_of_bins,
     ),
     hints=[
         "a = edges[:-1] and b = edges[1:] hold all the bins' ends, so no loop is needed.",
