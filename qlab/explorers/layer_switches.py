@@ -96,6 +96,8 @@ class LayerSwitches(Explorer):
     def __init__(self, **settings: Any) -> None:
         # Bits are no slider, since each new width calibrates the network again.
         controls = {"network": choice("network", NETWORKS), "bits": choice("bits", range(3, 9), 4)}
+        for control in controls.values():
+            control.layout.flex = "1 1 400px"  # Wide enough to fill the first row.
         for name in LAYERS:
             controls[name] = switch = toggle(name, True)
             switch.indent, switch.layout.flex, switch.layout.width = False, "0 0 auto", "135px"
