@@ -35,7 +35,7 @@ class ErrorReport:
     def __repr__(self) -> str:
         return (
             f"MSE {self.mse:.3g} = rounding {self.rounding:.3g} + clipping {self.clipping:.3g}; "
-            f"SQNR {self.sqnr:.1f} dB; {self.share_clipped:.1%} clipped; "
+            f"SQNR {self.sqnr:.1f} dB; {percent(self.share_clipped)} clipped; "
             f"{self.levels_used} of {self.levels} levels used"
         )
 
@@ -71,6 +71,11 @@ def squared_errors(x: Tensor, q: QTensor) -> tuple[Tensor, Tensor]:
     # A tie moves by half a step, give or take a few float32 roundings of 2^−24 each.
     clipped = error > scale / 2 + restored.abs() * 2**-21
     return error.square(), clipped
+
+
+def percent(share: float) -> str:
+    """A few clipped values can make most of the error, so they must not read as none."""
+    return "under 0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
 def decibels(power: float, noise: float) -> float:

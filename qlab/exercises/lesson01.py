@@ -17,6 +17,7 @@ CODES_BY_HAND = ByHand(
         Mistake("truncating", [2, -1, 1, -4], "1.8 steps is nearer to 2 than to 1. Round it."),
         Mistake("flooring", [2, -2, 1, -4], "You round down. Take the nearest whole number."),
         Mistake("ties upward", [3, -1, 2, -4], "0.5 is a tie: go to the even one, then add z."),
+        Mistake("levels for codes", [1.0, -1.0, 0.0, -2.5], "Those are levels. Give their codes."),
         Mistake("no clamp", [3, -1, 1, -7], "-7 does not fit in three bits. Clamp it."),
         Mistake("z forgotten", [2, -2, 0, -4], "Those are steps from zero. Add z, then clamp."),
         Mistake("clamping before z", [3, -1, 1, -3], "Add z first, and clamp last."),

@@ -185,7 +185,10 @@ def loses_a_tenth(values: list[float]) -> tuple[bool, str]:
     z = min(max(-round(lo / s), 0), 255)
     restored = [s * (min(max(round(v / s) + z, 0), 255) - z) for v in values]
     error, value, back = max((abs(r - v), v, r) for v, r in zip(values, restored, strict=True))
-    story = f"s = {s:.3g} and z = {z}. The worst hit is {value:g}, which returns as {back:.3g}."
+    story = (
+        f"With s = {s:.3g} and z = {z}, {value:g} returns as {back:.6g}. "
+        f"That is off by {error:.3g}, and a tenth of the width is {(hi - lo) / 10:.3g}."
+    )
     return error > (hi - lo) / 10, story
 
 

@@ -91,6 +91,11 @@ def no_clamp(w: Tensor, scales: Tensor, qmax: int) -> Tensor:
     return (w / scales[:, None]).round()
 
 
+def full_range(w: Tensor, scales: Tensor, qmax: int) -> Tensor:
+    """The narrow range gives up the lowest code. Stop at −qmax."""
+    return (w / scales[:, None]).round().clamp(-qmax - 1, qmax)
+
+
 QUANTIZE_ROWS = Function(
     id="quantize-rows",
     name="my_quantize_rows",
@@ -101,7 +106,7 @@ QUANTIZE_ROWS = Function(
         {"w": WIDE, "scales": torch.tensor([0.11, 0.5]), "qmax": 7},
         {"w": TALL, "scales": torch.tensor([0.011, 0.003, 0.07]), "qmax": 127},
     ],
-    mistakes=mistakes(scales_along_columns, truncating, no_clamp),
+    mistakes=mistakes(scales_along_columns, truncating, no_clamp, full_range),
     hints=[
         "It is lesson 01's formula with z = 0. The only new thing is the shape of s.",
         "scales[:, None] has shape (out, 1), which broadcasts along each row.",
@@ -155,6 +160,7 @@ BITS_BY_HAND = ByHand(
     mistakes=[
         Mistake("codes only", 4.0, "That counts the codes alone. The qparams are stored too."),
         Mistake("zero point forgotten", 6.0, "Each group also stores a 4-bit zero point."),
+        Mistake("scale forgotten", 4.25, "Each group also stores a 32-bit scale."),
         Mistake("bytes for bits", 4.5, "A float32 scale is 4 bytes, which is 32 bits."),
         Mistake("bits of a group", 100.0, "That is a whole group. Share it among its weights."),
     ],

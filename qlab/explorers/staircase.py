@@ -27,7 +27,7 @@ class Staircase(Explorer):
     Given your own `quantizer(x, s, z, qmin, qmax)`, it draws that too.
     """
 
-    _size = (9, 4.6)
+    _size = (9, 5)
 
     def __init__(self, quantizer: Callable[..., Any] | None = None, **settings: Any) -> None:
         self._quantizer = quantizer
@@ -40,11 +40,11 @@ class Staircase(Explorer):
         super().__init__(controls, settings)
 
     def _draw(self, figure: Figure) -> None:
-        top, bottom = figure.subplots(2, sharex=True, height_ratios=[2, 1])
-        top.set(xlim=(-4, 4), ylim=(-3.2, 3.2), ylabel="comes back as")
+        top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 2])
+        top.set(xlim=(-4, 4), ylim=(-4.3, 4.3), ylabel="comes back as")
         top.set_title("Each step is labelled with its code")
         top.plot(X, X, color=palette.MUTED, linestyle=":", label="x itself")
-        bottom.set(ylim=(-1.2, 1.2), xlabel="x", ylabel="error")
+        bottom.set(ylim=(-2.7, 2.7), xlabel="x", ylabel="error")
         bottom.axhline(0, color=palette.FAINT)
         self._rounded = [line(axes, **palette.ROUNDING_LINE) for axes in (top, bottom)]
         self._clipped = [line(axes, **palette.CLIPPING_LINE) for axes in (top, bottom)]
@@ -70,7 +70,7 @@ class Staircase(Explorer):
             self._dots[panel].set_data([now.x], [dot])
         levels = levels_of(qparams)
         codes = enumerate(levels, start=dtype.qmin)
-        labels = [(v, v + 0.35, code) for code, v in codes if -3.2 < v < 2.7]
+        labels = [(v, v + 0.45, code) for code, v in codes if abs(v) < 3.7]
         self._codes.show(labels if now.scale >= 0.2 else [])
         return (
             f"x = {now.x:.3g} gets the code {int(one.codes)} and comes back as {back:.3g}. "

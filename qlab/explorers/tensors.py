@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from qlab.core.blocks import positive_axis, spread
 from qlab.core.choose import clip_range, qparams_for_range, value_range
-from qlab.core.error import decibels
+from qlab.core.error import decibels, percent
 from qlab.core.inputs import Values, as_floats
 from qlab.core.inttype import IntType
 from qlab.core.qparams import QParams
@@ -139,7 +139,7 @@ class TensorExplorer(Explorer):
 
     def _draw_error(self, axes: Axes) -> None:
         self._bars = [Area(axes, **palette.ROUNDING_AREA), Area(axes, **palette.CLIPPING_AREA)]
-        axes.set(title="MSE / mean x²", xlim=(-0.5, 1.5), ylim=(-DECADES, 0))
+        axes.set(title="Error / signal", xlim=(-0.5, 1.5), ylim=(-DECADES, 0))
         axes.set_xticks([0, 1], ["rounding", "clipping"])
         axes.set_yticks([-6, -4, -2, 0], ["0.0001%", "0.01%", "1%", "100%"])
 
@@ -156,7 +156,7 @@ class TensorExplorer(Explorer):
             height = min(max(-decibels(power, part) / 10, -DECADES), 0)
             bar.show_bars([height], [place - 0.35, place + 0.35], floor=-DECADES)
         return (
-            f"{clipped:.1%} clipped; clipping is {clipping / (mse or 1):.0%} of the error; "
+            f"{percent(clipped)} clipped; clipping is {clipping / (mse or 1):.0%} of the error; "
             f"SQNR {decibels(power, mse):.1f} dB"
             f"{' (estimated from a sample)' if self._estimated else ''}.\n{self._code(shown)}"
         )
