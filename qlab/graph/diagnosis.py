@@ -41,7 +41,7 @@ class Diagnosis:
 
     def _summary(self) -> list[str]:
         lines = [
-            f"Output SQNR {self.sqnr:.0f} dB. {self.float_bytes:,} bytes in float, "
+            f"Output SQNR {self.sqnr:z.0f} dB. {self.float_bytes:,} bytes in float, "
             f"{self.quantized_bytes:,} packed.",
             "The arithmetic is simulated in floats, so it is no faster until an engine runs it.",
             *(map(str, self.findings) if self.findings else ["No known fault was found."]),
@@ -52,7 +52,7 @@ class Diagnosis:
         return [
             [
                 each.name,
-                *(f"{sqnr:.0f} dB" for sqnr in (each.at_output, each.alone, each.accumulated)),
+                *(f"{sqnr:z.0f} dB" for sqnr in (each.at_output, each.alone, each.accumulated)),
                 *(f"{share:.0%}" for share in (1 - each.clipping, each.clipping)),
             ]
             for each in self.ranked[:most]

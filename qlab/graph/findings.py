@@ -49,10 +49,12 @@ def find_faults(
         found += [(finding, [layer]) for finding in weight_faults(simulator, layer)]
     harm = dict(zip(simulator.plan.layers, (row.at_output for row in noise), strict=True))
     explained = {layer for _, layers in found for layer in layers}
-    for layer, sqnr in harm.items():
-        if sqnr < RUINOUS and layer not in explained:
-            message = f"Quantizing {layer.name} alone leaves the output an SQNR of {sqnr:.0f} dB."
-            found.append((Finding("noisy", layer.name, message, in_float([layer])), [layer]))
+    # One finding for them all: a bad tensor is only spared if its writer and readers all are.
+    if noisy := [each for each in harm if harm[each] < RUINOUS and each not in explained]:
+        noisy.sort(key=harm.__getitem__)
+        listed = ", ".join(f"{layer.name} ({harm[layer]:z.0f} dB)" for layer in noisy)
+        message = f"One quantized layer is enough to ruin the output: {listed}."
+        found.append((Finding("noisy", noisy[0].name, message, in_float(noisy)), noisy))
     worst_first = sorted(found, key=lambda pair: min(harm[layer] for layer in pair[1]))
     outliers = [finding for finding, _ in found if finding.kind == "outlier"]
     return outliers + [finding for finding, _ in worst_first if finding.kind != "outlier"]

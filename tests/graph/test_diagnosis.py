@@ -117,6 +117,13 @@ def test_a_ruinous_layer_comes_first():
     assert report.ranked[0].name == report.findings[0].where == "b"
 
 
+def test_a_loud_channel_needs_its_writer_and_its_reader_in_float():
+    model = Wired(lambda m, x: m.b(m.a(x)))
+    model.a.weight.data[0] *= 1e4
+    model.b.weight.data[:, 0] /= 1e4
+    assert sorted(only_finding(model).options["keep_float"]) == ["a", "b"]
+
+
 def test_a_layers_name_stays_text_in_a_notebook():
     model = nn.Sequential()
     model.add_module("<i>$x$", nn.Linear(6, 2))
