@@ -11,10 +11,14 @@ dependencies:
   - pytorch-cpu>=2.13
   - ipywidgets>=8.1
   - jupyterlab>=4.2
+  - jinja2>=3.1
   - matplotlib-base>=3.9
   - nbformat>=5.10
   - numpy>=2
   - pillow>=10
+  - platformdirs>=4
+  - psutil>=5.9
+  - tqdm>=4.66
   - pip
   - pip:
       - .

@@ -75,7 +75,7 @@ def resnet(folder: Path) -> None:
             prepared(batch)
         made["torchao"] = convert_pt2e(prepared)
 
-    our_time, their_time = seconds(ours, theirs, repeats=1)
+    our_time, their_time = seconds(ours, theirs, repeats=3)
     report(
         f"ResNet-50: {our_time:.1f} s / torchao's {their_time:.1f} s",
         our_time / their_time,

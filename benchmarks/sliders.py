@@ -22,10 +22,14 @@ TIME_ONE_STEP = """(box, key) => new Promise(done => {
 })"""
 
 
+def sliders_of(explorer: Explorer) -> list[widgets.Widget]:
+    kinds = widgets.IntSlider | widgets.FloatSlider
+    return [each for each in explorer._controls.values() if isinstance(each, kinds)]
+
+
 def stepper(explorer: Explorer) -> Callable[[], None]:
     """Moves the first slider by a step, back and forth."""
-    sliders = widgets.IntSlider | widgets.FloatSlider | widgets.FloatLogSlider
-    slider = next(each for each in explorer._controls.values() if isinstance(each, sliders))
+    slider = sliders_of(explorer)[0]
     step = slider.step if slider.value + slider.step <= slider.max else -slider.step
     positions = itertools.cycle([slider.value + step, slider.value])
     return lambda: setattr(slider, "value", next(positions))
@@ -62,7 +66,9 @@ def main() -> None:
     makers = {name: getattr(qlab.explorers, name) for name in qlab.explorers.__all__}
     makers["explore"] = lambda: qlab.explore(qlab.data.load_network(), tensor="hidden.weight")
     for name, make in makers.items():
-        step, redraw = seconds(stepper(make()), redrawer(make()))
+        if not sliders_of(explorer := make()):
+            continue
+        step, redraw = seconds(stepper(explorer), redrawer(make()), repeats=5)
         report(
             f"{name}: step {step * 1e3:.1f} ms / redraw {redraw * 1e3:.0f} ms",
             step / redraw,
