@@ -1,6 +1,6 @@
 """The perplexity of distilgpt2 in few bits, on text that the calibration never saw.
 
-This downloads the model, and takes about four minutes on one thread.
+This downloads the model, and takes under five minutes on one thread.
 """
 
 import time

@@ -62,7 +62,8 @@ def smooth_layers(
 ) -> nn.Module:
     """A float copy of the model in which each linear layer computes (x / f) · (w · f)ᵀ.
 
-    The outputs are the same, but x / f is easier to quantize. See `smoothing_factors`.
+    The outputs are the same, and x / f is usually easier to quantize. It can be harder
+    where an outlier channel has outlier weights too. See `smoothing_factors`.
 
     >>> import torch
     >>> model, tokens = nn.Sequential(nn.Embedding(4, 8), nn.Linear(8, 4)), torch.tensor([[0, 3]])
