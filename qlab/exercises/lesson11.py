@@ -96,6 +96,12 @@ def any_root(n: int, ties: Ties) -> list[int]:
     return labels
 
 
+def second_root(n: int, ties: Ties) -> list[int]:
+    """Your groups are right, but the root is not always the lowest member. Compare the two roots,
+    and hang the higher under the lower."""
+    return any_root(n, [(b, a) for a, b in ties])
+
+
 def numbered_in_turn(n: int, ties: Ties) -> list[int]:
     """Your groups are right, but you number them 0, 1, 2. Name each after its lowest member."""
     labels = my_groups(n, ties)
@@ -117,7 +123,9 @@ GROUPS = Function(
         {"n": 6, "ties": [(4, 5), (3, 4), (2, 3), (1, 2)]},  # Too long for two passes.
         {"n": 7, "ties": [(0, 3), (5, 6), (1, 4), (4, 6), (1, 5)]},
     ],
-    mistakes=mistakes(one_pass, second_copies_first, parents_returned, any_root, numbered_in_turn),
+    mistakes=mistakes(
+        one_pass, second_copies_first, parents_returned, any_root, second_root, numbered_in_turn
+    ),
     hints=[
         "Start with parent = list(range(n)). A tensor that is its own parent is a root.",
         "Write root(t), which follows parent until it stops changing.",

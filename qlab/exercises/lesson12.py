@@ -72,6 +72,10 @@ ADD_NOISE = ByHand(
     mistakes=[
         Mistake("worst layer only", [20, 30], "The quieter layers count too. Add their noises."),
         Mistake("amplitudes", [7.62, 24.0], "SQNR compares squares: use 10 · log10, not 20."),
+        Mistake(
+            "worst layer kept", [17.0, 19.2], "In the second case the 20 dB layer is in float."
+        ),
+        Mistake("sign lost", [-17.0, -27.0], "The formula begins with a minus sign."),
         Mistake("decibels added", [320, 60], "Decibels don't add here. The noises do."),
     ],
     hints=[
