@@ -14,6 +14,11 @@ KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
+def is_progress_bar(output: nbformat.NotebookNode) -> bool:
+    """A widget with no picture beside it. All that would be stored of it is "0%"."""
+    return WIDGET in output.get("data", {}) and "image/png" not in output.data
+
+
 def record(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     with tempfile.TemporaryDirectory() as scratch:
@@ -21,7 +26,10 @@ def record(path: Path) -> None:
         client.execute(cwd=scratch)
     notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
     for cell in notebook.cells:
-        for output in cell.get("outputs", []):
+        if cell.cell_type != "code":
+            continue
+        cell.outputs = [output for output in cell.outputs if not is_progress_bar(output)]
+        for output in cell.outputs:
             # A widget dies with its kernel. Without it, viewers show the picture stored beside it.
             output.get("data", {}).pop(WIDGET, None)
     nbformat.write(notebook, path)

@@ -31,6 +31,8 @@ DESCENT_BY_HAND = ByHand(
             "Only the forward pass rounds. The float weight keeps every small move.",
         ),
         Mistake("never arriving", [0.4, 0.6, 0.8], "Round 0.6 before you take the last gradient."),
+        Mistake("rounded copies", [0.0, 1.0, 1.0], "Those are rounded. Give the float copy."),
+        Mistake("one step behind", [0.2, 0.4, 0.6], "0.2 is the start. Begin after one update."),
         Mistake("climbing", [0.0, -0.2, -0.4], "Subtract the gradient, which is negative here."),
     ],
     hints=[

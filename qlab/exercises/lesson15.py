@@ -22,7 +22,7 @@ BEAT_NEAREST = Puzzle(
     attempt=beats_nearest,
     working="The errors of [2, 2] are larger, but their signs differ, so they can cancel.",
     hints=[
-        "The weights' errors are -0.4 and -0.3 in one case, and +0.6 and -0.3 in the other.",
+        "e is 0.4 and 0.3 in one case, and -0.6 and 0.3 in the other.",
         "Choose x so that 0.6 * x[0] - 0.3 * x[1] is zero.",
     ],
 )
@@ -35,7 +35,11 @@ COMPENSATE_BY_HAND = ByHand(
         The second weight moves by 0.4 * 6 / 12 = 0.2, to 2.55, and so rounds to 3.""",
     mistakes=[
         Mistake("moving the wrong way", [2.15, 2.0], "The first weight fell, so the second rises."),
-        Mistake("the whole error", [2.75, 3.0], "The second input is larger: a smaller move does."),
+        Mistake(
+            "the whole error",
+            [2.75, 3.0],
+            "The second input is twice the first, so half that move is enough.",
+        ),
         Mistake("dividing by H11", [3.15, 3.0], "Divide by H22, for the weight that moves."),
         Mistake("no move", [2.35, 2.0], "That is round-to-nearest. Move the second weight first."),
     ],

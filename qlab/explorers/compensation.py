@@ -52,7 +52,7 @@ class Compensation(Explorer):
         left, right = figure.subplots(1, 2, width_ratios=[3, 2])
         title = "How far each weight has moved, in steps"
         self._map = HeatMap(left, title, (ROWS, COLUMNS), "PuOr", (-1, 1), square=False)
-        left.set(xlabel="rounded | still in float", ylabel="outputs")
+        left.set(xlabel="columns, largest input first (rounded left of the line)", ylabel="outputs")
         self._front = line(left, color=palette.INK, linewidth=2)
         styles = {"nearest": (palette.NOTICE, "--"), "GPTQ": (palette.ROUNDING, "-")}
         for method, (color, dashes) in styles.items():
