@@ -15,7 +15,7 @@ from playwright.sync_api import Page, expect, sync_playwright
 
 NAMES = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
 CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
-PATIENCE = 90  # seconds
+PATIENCE = 180  # seconds
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false"},
     "notebook-extension/tracker": {"windowingMode": "none"},
@@ -59,11 +59,20 @@ def lesson_page(address: str, height: int = 900) -> Iterator[Page]:
         page = browser.new_page(viewport={"width": 1366, "height": height})
         page.set_default_timeout(PATIENCE * 1000)
         page.goto(address)
-        expect(page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_visible()
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.locator('.lm-Menu-item[data-command="runmenu:run-all"]').click()
-        expect(
-            page.locator(".jp-OutputArea-output", has_text=re.compile(r"Lesson \d\d:"))
-        ).to_be_attached()
+        run_all(page)
         yield page
         browser.close()
+
+
+def run_all(page: Page) -> None:
+    """JupyterLab drops a Run All that comes while its kernel connects, so ask until it takes."""
+    expect(page.get_by_text("| Idle")).to_be_visible()
+    summary = page.locator(".jp-OutputArea-output", has_text=re.compile(r"Lesson \d\d:"))
+    running = page.locator(".jp-InputPrompt", has_text="*")
+    deadline = time.monotonic() + PATIENCE
+    while not summary.count():
+        assert time.monotonic() < deadline, page.locator(".jp-OutputArea").all_inner_texts()
+        if not running.count() and not summary.count():
+            page.get_by_role("menuitem", name="Run", exact=True).click()
+            page.locator('.lm-Menu-item[data-command="runmenu:run-all"]').click()
+        page.wait_for_timeout(3000)
