@@ -34,7 +34,9 @@ class Logits(nn.Module):
 
 def crops(batches: int, seed: int) -> Iterator[Tensor]:
     """Batches of three 224 × 224 crops, one from each of three real photographs."""
-    portrait = Image.open(matplotlib.cbook.get_sample_data("grace_hopper.jpg"))
+    portrait = Image.open(
+        str(matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
+    )
     photos = [*load_sample_images().images, np.asarray(portrait)]
     random = np.random.default_rng(seed)
     for _ in range(batches):
