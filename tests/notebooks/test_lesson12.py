@@ -25,8 +25,8 @@ def test_the_exported_file_is_smaller_and_the_engine_agrees():
     for name in ("onnx", "onnxscript", "onnxruntime"):
         need_module(name)
     rows = re.findall(r"([\d,]+) bytes, \d+ ms, agrees with qlab on ([\d.]+)%", solved_text("12"))
-    float_size, *int8_sizes = (int(size.replace(",", "")) for size, _ in rows)
-    assert [2 < float_size / size < 4 for size in int8_sizes] == [True, True]
+    float_size, int8_size = (int(size.replace(",", "")) for size, _ in rows)
+    assert 2 < float_size / int8_size < 4
     assert min(float(agreement) for _, agreement in rows) >= 99
 
 
