@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 from qlab import data
 from qlab.core.choose import choose_qparams
 from qlab.core.error import measure_error
+from qlab.core.fake import fake_quantize
 from qlab.core.inttype import IntType
 from qlab.core.qparams import QParams
 from qlab.core.qtensor import QTensor
-from qlab.core.quantize import fake_quantize, quantize, quantize_per_channel, quantize_per_tensor
+from qlab.core.quantize import quantize, quantize_per_channel, quantize_per_tensor
 from qlab.observers import (
     HistogramObserver,
     MinMaxObserver,

@@ -15,10 +15,10 @@ from qlab.classroom.folder import lesson_files
 from qlab.classroom.gradebook import Gradebook
 from qlab.classroom.kernel import Job
 from qlab.classroom.limits import MEGABYTE, Limits
+from qlab.classroom.own_exercises import lessons_with
 from qlab.classroom.reports import Reports, set_aside
 from qlab.classroom.submissions import Lessons, Submission, read_class
 from qlab.classroom.supervisor import Marks, Supervisor
-from qlab.exercises.course import lessons_with
 
 
 def grade_class(

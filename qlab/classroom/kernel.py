@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qlab.classroom.isolation import detach, own_megabytes
+from qlab.classroom.own_exercises import lessons_with
 from qlab.classroom.shell import Shell
 from qlab.classroom.submissions import defines
 from qlab.exercises.calling import describe
-from qlab.exercises.course import lessons_with
 from qlab.exercises.verdict import Verdict
 
 LONGEST_MESSAGE = 2000

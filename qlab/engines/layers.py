@@ -15,7 +15,7 @@ from qlab.engines import saturation
 from qlab.engines.limits import Unsupported, need_bits, need_plain
 from qlab.engines.steps import note
 from qlab.ops import accumulate, products
-from qlab.ops.accumulate import Bias
+from qlab.ops.bias import Bias, bias_codes, bias_parts
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ class Sums:
         if bias is None:
             return self
         layout = {"channels": self.channels, "trailing_axes": self.trailing_axes}
-        codes = accumulate.bias_codes(bias, self.scale, **layout)
+        codes = bias_codes(bias, self.scale, **layout)
         return self.plus("bias, in whole steps of s_x · s_w", codes)
 
     def float_bias(self, bias: Bias | None) -> Tensor:
-        values, scale = accumulate.bias_parts(0.0 if bias is None else bias, self.channels)
+        values, scale = bias_parts(0.0 if bias is None else bias, self.channels)
         return note("bias", (values * scale).float().reshape(-1, *[1] * self.trailing_axes))
 
     def as_int32(self) -> QTensor:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from qlab.core.choose import choose_qparams
 from qlab.core.error import measure_error
-from qlab.core.quantize import fake_quantize
+from qlab.core.fake import fake_quantize
 from qlab.exercises.kinds import ByHand, Exercise, Function, Mistake, Puzzle, mistakes
 
 Pair = tuple[Tensor, Tensor]

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from qlab.core.quantize import fake_quantize
+from qlab.core.fake import fake_quantize
 from qlab.exercises.kinds import ByHand, Exercise, Function, Mistake, Puzzle, mistakes
 
 DESCENT_BY_HAND = ByHand(

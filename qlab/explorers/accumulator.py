@@ -12,7 +12,8 @@ from matplotlib.patches import Rectangle
 from qlab.display import palette
 from qlab.explorers.controls import slider
 from qlab.explorers.frame import Explorer
-from qlab.explorers.marks import Labels, line
+from qlab.explorers.labels import Labels
+from qlab.explorers.marks import line
 
 Q_X = np.array([[5, 4, 7, 0], [3, 6, 1, 4]])
 Q_W = np.array([[3, -4, 2], [-2, 1, 3], [2, 0, -3], [-1, 3, -1]])

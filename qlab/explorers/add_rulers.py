@@ -11,7 +11,8 @@ from qlab.core.qtensor import QTensor
 from qlab.display import palette
 from qlab.explorers.controls import choice, slider
 from qlab.explorers.frame import Explorer
-from qlab.explorers.marks import Labels, legend_above, levels_of, line
+from qlab.explorers.labels import Labels
+from qlab.explorers.marks import legend_above, levels_of, line
 from qlab.ops import add
 
 GRID_OF_A = QParams(0.5, 2, "uint3")

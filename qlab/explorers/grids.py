@@ -11,7 +11,8 @@ from qlab.data import load_network
 from qlab.display import palette
 from qlab.explorers.controls import slider, toggle
 from qlab.explorers.frame import Explorer
-from qlab.explorers.marks import Area, Labels, Ruler, counted, levels_of, log_height
+from qlab.explorers.labels import Labels
+from qlab.explorers.marks import Area, Ruler, counted, levels_of, log_height
 
 
 class Grids(Explorer):

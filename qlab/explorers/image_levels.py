@@ -5,8 +5,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from qlab.core.error import measure_error
+from qlab.core.fake import fake_quantize
 from qlab.core.qparams import QParams
-from qlab.core.quantize import fake_quantize
 from qlab.data import load_images
 from qlab.explorers.controls import choice, slider
 from qlab.explorers.frame import Explorer

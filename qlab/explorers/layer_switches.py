@@ -14,7 +14,8 @@ from qlab.data import load_images, load_network
 from qlab.display import palette
 from qlab.explorers.controls import choice, toggle
 from qlab.explorers.frame import Explorer
-from qlab.explorers.marks import Labels, legend_above, line
+from qlab.explorers.labels import Labels
+from qlab.explorers.marks import legend_above, line
 from qlab.graph import calibrate, capture, fold_batch_norm, make_plan
 from qlab.graph.batches import bind
 from qlab.graph.layers import Layer

@@ -1,17 +1,11 @@
 """The moving parts that several pictures are made of."""
 
-from collections.abc import Iterable
-from functools import cache
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
-from matplotlib.path import Path
-from matplotlib.textpath import TextPath
-from matplotlib.transforms import Affine2D
 from torch import Tensor
 
 from qlab.core.qparams import QParams
@@ -35,40 +29,6 @@ def counted(x: Tensor, bins: int = 100) -> tuple[np.ndarray, np.ndarray]:
     lo, hi = values.min(), values.max()
     margin = 0 if hi > lo else 0.02 * (abs(hi) or 1)
     return np.histogram(values, bins, (lo - margin, hi + margin))
-
-
-class Labels:
-    """Short centred texts, drawn as outlines: many times quicker than matplotlib's own text."""
-
-    def __init__(self, axes: Axes, size: float = 9, color: str = palette.INK) -> None:
-        points = Affine2D().scale(size / 72) + axes.figure.dpi_scale_trans
-        self.marks = PathCollection([], offset_transform=axes.transData, transform=points)
-        self.marks.set(facecolor=color, linewidth=0, animated=True, zorder=6, snap=False)
-        axes.add_collection(self.marks, autolim=False)
-
-    def show(self, labels: Iterable[tuple[float, float, object]]) -> None:
-        labels = list(labels)
-        self.marks.set_paths([outline(str(text).replace("-", "−")) for _, _, text in labels])
-        self.marks.set_offsets(np.reshape([(x, y) for x, y, _ in labels], (-1, 2)))
-
-
-@cache
-def glyph(character: str) -> tuple[Path, float]:
-    """One character's outline at size 1, and how far the pen moves on."""
-    alone, after = (TextPath((0, 0), text, size=1) for text in ("|", character + "|"))
-    advance = np.asarray(after.vertices)[-2, 0] - np.asarray(alone.vertices)[-2, 0]
-    blank = Path(np.empty((0, 2)))
-    return (blank if character == " " else TextPath((0, 0), character, size=1)), advance
-
-
-def outline(text: str) -> Path:
-    glyphs = [glyph(character) for character in text]
-    starts = np.cumsum([0, *(advance for _, advance in glyphs)])
-    starts = starts - starts[-1] / 2
-    placed = zip(glyphs, starts, strict=False)
-    return Path.make_compound_path(
-        *(Path(path.vertices + np.array([x, -0.36]), path.codes) for (path, _), x in placed)
-    )
 
 
 class Ruler:

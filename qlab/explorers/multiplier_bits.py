@@ -10,7 +10,8 @@ from qlab.display import palette
 from qlab.engines.fixed_point import split
 from qlab.explorers.controls import choice, slider
 from qlab.explorers.frame import Explorer
-from qlab.explorers.marks import Area, Labels, line
+from qlab.explorers.labels import Labels
+from qlab.explorers.marks import Area, line
 
 WIDTH = 24  # bits: enough for the largest product and the longest shift
 ROWS = ("value v", "× mantissa m", "= product", "+ nudge", "= sum", "shifted")

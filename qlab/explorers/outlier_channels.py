@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from qlab.core.choose import choose_qparams
 from qlab.core.error import decibels
-from qlab.core.quantize import fake_quantize
+from qlab.core.fake import fake_quantize
 from qlab.display import palette
 from qlab.explorers.controls import slider, toggle
 from qlab.explorers.frame import Explorer

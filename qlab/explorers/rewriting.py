@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from qlab.display import palette
 from qlab.explorers.controls import choice, slider
 from qlab.explorers.frame import Explorer
-from qlab.explorers.marks import Area, Labels, legend_above, line
+from qlab.explorers.labels import Labels
+from qlab.explorers.marks import Area, legend_above, line
 
 
 class Node(NamedTuple):

@@ -15,7 +15,8 @@ from qlab.core.qtensor import QTensor
 from qlab.display import palette
 from qlab.explorers.controls import choice, slider
 from qlab.explorers.frame import Explorer
-from qlab.explorers.marks import Labels, line
+from qlab.explorers.labels import Labels
+from qlab.explorers.marks import line
 from qlab.ops import add, mul, sub
 
 SHAPE = ROWS, COLUMNS = 3, 4

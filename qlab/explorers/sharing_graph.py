@@ -14,7 +14,7 @@ from qlab.core.quantize import quantize
 from qlab.display import palette
 from qlab.explorers.controls import choice, slider, toggle
 from qlab.explorers.frame import Explorer
-from qlab.explorers.marks import Labels
+from qlab.explorers.labels import Labels
 from qlab.explorers.small_graphs import EXAMPLES, measured
 from qlab.graph.sharing import Group, groups_of, ties
 

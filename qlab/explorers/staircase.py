@@ -16,7 +16,8 @@ from qlab.exercises.calling import call_each, describe
 from qlab.exercises.values import as_array
 from qlab.explorers.controls import slider
 from qlab.explorers.frame import Explorer
-from qlab.explorers.marks import Labels, legend_above, levels_of, line
+from qlab.explorers.labels import Labels
+from qlab.explorers.marks import legend_above, levels_of, line
 
 X = np.linspace(-4, 4, 1601, dtype=np.float32)
 

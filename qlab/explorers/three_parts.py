@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from qlab.display import palette
 from qlab.explorers.controls import slider
 from qlab.explorers.frame import Explorer
-from qlab.explorers.marks import Area, Labels, line
+from qlab.explorers.labels import Labels
+from qlab.explorers.marks import Area, line
 from qlab.observers.error_model import cell_of, three_areas
 
 CELLS = 4

@@ -10,7 +10,7 @@ from torch.fx import Node
 from tqdm.auto import tqdm
 
 from qlab.core.error import decibels
-from qlab.core.quantize import fake_quantize
+from qlab.core.fake import fake_quantize
 from qlab.graph.batches import bind
 from qlab.graph.simulation import Simulator, clip_only
 

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.fx import Node
 from torch.fx.node import map_arg
 
+from qlab.core.fake import fake_quantize
 from qlab.core.qparams import QParams
-from qlab.core.quantize import fake_quantize
 from qlab.graph.calibration import Grids
 from qlab.graph.conversion import all_weights, grid_of_each
 from qlab.graph.layers import Layer

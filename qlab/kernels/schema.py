@@ -9,7 +9,9 @@ from qlab import ops
 from qlab.core.inttype import IntType, as_int_type
 from qlab.core.qparams import QParams
 from qlab.core.qtensor import QTensor
-from qlab.ops.accumulate import INT32, as_accumulator, bias_codes, linear_accumulator, linear_scale
+from qlab.ops.accumulate import INT32, as_accumulator, linear_accumulator
+from qlab.ops.bias import bias_codes
+from qlab.ops.product_scales import linear_scale
 from qlab.ops.products import finish
 
 # A graph holds an activation's qparams as plain numbers, so they are declared float and int.

@@ -6,8 +6,10 @@ from torch import Tensor
 from qlab.core.qparams import QParams
 from qlab.core.qtensor import QTensor, check_qparams
 from qlab.kernels.loader import OPERATOR, Operator, load
-from qlab.ops.accumulate import INT32, Bias, bias_codes, linear_scale
+from qlab.ops.accumulate import INT32
+from qlab.ops.bias import Bias, bias_codes
 from qlab.ops.operands import check_linear
+from qlab.ops.product_scales import linear_scale
 from qlab.ops.products import accumulator_qparams
 
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from qlab.core.fake import fake_quantize
 from qlab.core.qparams import QParams
 from qlab.core.qtensor import QTensor
-from qlab.core.quantize import fake_quantize
 from qlab.language.scoring import check_tokens
 
 

@@ -1,4 +1,4 @@
-"""The int32 accumulator of a matrix product or a convolution: Σ(q_x − z_x)(q_w − z_w) + bias.
+"""The int32 accumulator of a matrix product or a convolution: Σ(q_x − z_x)(q_w − z_w).
 
 The sums run in float64, but nothing is rounded: every product and partial sum is a whole
 number below 2^53, and float64 holds all of those. torch's int64 product gives the same
@@ -6,22 +6,19 @@ integers far more slowly, because the tuned matrix routines are written for floa
 """
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qlab.core.inputs import Values, as_floats, first_value
+from qlab.core.inputs import first_value
 from qlab.core.inttype import IntType
-from qlab.core.qparams import QParams
 from qlab.core.qtensor import QTensor
 from qlab.ops.operands import check_conv2d, check_linear, check_matmul
-from qlab.ops.rescale import scale_of, steps_of
+from qlab.ops.rescale import steps_of
 from qlab.ops.windows import Pair, as_pair, check_window_fits, convolve, margins, window_span
 
 INT32 = IntType(32, signed=True)
-Bias = Values | QTensor
 
 
 def matmul_accumulator(a: QTensor, b: QTensor) -> Tensor:
@@ -58,90 +55,6 @@ def conv2d_accumulator(
     # z is subtracted first, so a border of 0 steps is a border of the code z: the value 0.0.
     padded = functional.pad(steps_of(x, dtype), around)
     return as_accumulator(convolve(padded, steps_of(weight, dtype), stride, dilation, groups))
-
-
-def matmul_scale(a: QTensor, b: QTensor) -> Tensor:
-    """s_a · s_b in float64, exactly, shaped to broadcast against the accumulator."""
-    # With the summed axis cut down to one entry, @ pairs each row's scale with each column's.
-    return scale_outside(a, "a", [-1]) @ scale_outside(b, "b", [max(len(b.shape) - 2, 0)])
-
-
-def linear_scale(x: QTensor, weight: QTensor) -> Tensor:
-    """s_x · s_w in float64, exactly, shaped to broadcast against the accumulator."""
-    return scale_outside(x, "x", [-1]) @ scale_outside(weight, "weight", [1]).T
-
-
-def conv2d_scale(x: QTensor, weight: QTensor, groups: int = 1) -> Tensor:
-    """s_x · s_w in float64, exactly, shaped to broadcast against the accumulator."""
-    s_x = scale_outside(x, "x", [-2, -1])
-    if s_x.shape[-3] > 1:
-        # A filter sums over its own group's channels only, so each group may have its own scale.
-        by_group = s_x.unflatten(-3, (groups, -1))
-        check_constant(by_group, -3, "x", len(x.shape) - 3)
-        s_x = by_group.select(-3, 0)
-        s_x = s_x.repeat_interleave(weight.shape[0] // groups, -3) if groups > 1 else s_x
-    return s_x * scale_outside(weight, "weight", [1, 2, 3]).reshape(-1, 1, 1)
-
-
-def scale_outside(q: QTensor, name: str, summed: Sequence[int]) -> Tensor:
-    """The scale that moves outside a sum over these axes: Σ s · d = s · Σ d."""
-    scale = scale_of(q)
-    for axis in summed:
-        check_constant(scale, axis, name, axis % len(q.shape))
-        scale = scale.narrow(axis, 0, 1)
-    return scale
-
-
-def check_constant(scale: Tensor, along: int, name: str, axis: int) -> None:
-    if (scale != scale.narrow(along, 0, 1)).any():
-        raise ValueError(
-            f"The scale of {name} changes along axis {axis}, which is summed over. Steps of "
-            "different sizes can't be counted in one accumulator. Quantize it per tensor, or "
-            "along an axis that the output keeps: axis=0 for the weight of a layer."
-        )
-
-
-def bias_codes(bias: Bias, scale: Tensor, channels: int, *, trailing_axes: int = 0) -> Tensor:
-    """round(bias / (s_x · s_w)) in int64: the bias, counted in the accumulator's own steps.
-
-    The result broadcasts against an accumulator with `trailing_axes` after its channels.
-    """
-    values, bias_scale = bias_parts(bias, channels)
-    shape = (-1, *[1] * trailing_axes)
-    values, bias_scale = values.reshape(shape), bias_scale.reshape(shape)
-    codes = (values * bias_scale / scale).round()
-    if isinstance(bias, QTensor):
-        # float32 is as near as a QTensor can get to s_x · s_w: such codes are meant as they are.
-        codes = torch.where(bias_scale == scale.float(), values, codes)
-    if not fits_int32(codes):
-        raise OverflowError(
-            f"The bias does not fit in int32: in steps of s_x · s_w it is "
-            f"{first_value(codes, past_int32(codes))}, and the limit is {INT32.qmax}. The scales "
-            "are too fine for a bias this large. Give the weight a wider scale."
-        )
-    return codes.long()
-
-
-def bias_parts(bias: Bias, channels: int) -> tuple[Tensor, Tensor]:
-    """The bias as two float64 factors: its steps and their scale, or its values and 1."""
-    if isinstance(bias, QParams):
-        raise TypeError(f"bias = {bias} is a grid. Pass the output's grid as qparams=...")
-    if str(getattr(bias, "dtype", "")).removeprefix("torch.") == "int32":
-        raise TypeError(
-            "bias holds bare int32 numbers, which could be codes or values. Pass values as "
-            "floats, or codes as QTensor(codes, QParams(s_x * s_w, 0, 'int32'))."
-        )
-    if isinstance(bias, QTensor):
-        values, scale = steps_of(bias), scale_of(bias)
-    else:
-        values = as_floats(bias, "bias").double()
-        scale = values.new_ones(())
-    if values.shape not in ((), (channels,)):
-        raise ValueError(
-            f"bias has shape {tuple(values.shape)}, but the weight has {channels} output "
-            f"channels. Pass one value for each, in shape ({channels},)."
-        )
-    return values, scale
 
 
 def as_accumulator(sums: Tensor) -> Tensor:

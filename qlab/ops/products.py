@@ -6,16 +6,13 @@ from qlab.core.qparams import FLOAT32, QParams
 from qlab.core.qtensor import QTensor
 from qlab.ops.accumulate import (
     INT32,
-    Bias,
     as_accumulator,
-    bias_codes,
     conv2d_accumulator,
-    conv2d_scale,
     linear_accumulator,
-    linear_scale,
     matmul_accumulator,
-    matmul_scale,
 )
+from qlab.ops.bias import Bias, bias_codes
+from qlab.ops.product_scales import conv2d_scale, linear_scale, matmul_scale
 from qlab.ops.rescale import onto_grid
 from qlab.ops.windows import Pair
 

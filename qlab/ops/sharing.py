@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from qlab.core.choose import qparams_for_range, value_range
+from qlab.core.fake import fake_quantize
 from qlab.core.inputs import Values, as_floats
 from qlab.core.inttype import DType, IntType, as_int_type
 from qlab.core.qparams import FLOAT32, QParams
 from qlab.core.qtensor import QTensor
-from qlab.core.quantize import fake_quantize
 
 Item = TypeVar("Item")
 

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
+from qlab.core.fake import fake_quantize
 from qlab.core.qparams import QParams
-from qlab.core.quantize import fake_quantize
 from qlab.observers.observer import qparams_between
 
 AVERAGING_CONSTANT = 0.01

@@ -10,7 +10,7 @@ from torch.fx import GraphModule, Interpreter, Node
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
-from qlab.core.quantize import fake_quantize
+from qlab.core.fake import fake_quantize
 from qlab.graph.batches import Batches
 from qlab.graph.calibration import observe
 from qlab.graph.capturing import capture

@@ -8,7 +8,8 @@ import torch
 
 import qlab
 from qlab import QParams, QTensor
-from qlab.exercises.course import LESSONS, lessons_with
+from qlab.classroom.own_exercises import lessons_with
+from qlab.exercises.course import LESSONS
 from tests.classroom.handins import SOLVED, grade, notebook, write_folder
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "teaching.md").read_text("utf-8")
