@@ -1,8 +1,6 @@
 """Check an installation, and say how to mend what is missing."""
 
-import os
 import platform
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -10,13 +8,19 @@ from dataclasses import dataclass
 from importlib import import_module, metadata
 from pathlib import Path
 
+from qlab.quiet import quietly
+
 DISTRIBUTION = "qlab-quantization"
 PYTHON = f'"{sys.executable}"' if " " in sys.executable else sys.executable
 PIP = f"{PYTHON} -m pip install"
-ENGINES = {
-    "onnx": "onnx",
-    "onnxruntime": "onnxruntime",
-    "ai-edge-litert": "ai_edge_litert.interpreter",
+# Each optional package, a module that shows whether it loads, and what it is for.
+EXTRAS = {
+    "onnx": ("onnx", "lesson 10, and exporting a model"),
+    "onnxscript": ("onnxscript", "exporting a model"),
+    "onnxruntime": ("onnxruntime", "lessons 10 and 12"),
+    "ai-edge-litert": ("ai_edge_litert.interpreter", "the tests against LiteRT"),
+    "torchao": ("torchao", "lessons 11 and 13"),
+    "transformers": ("transformers", "the last section of lesson 15"),
 }
 
 
@@ -40,15 +44,13 @@ class Finding:
 def examine() -> Iterator[Finding]:
     system = f"{platform.system()} {platform.machine()}"
     yield Finding("Python", f"{platform.python_version()} on {system}, at {sys.executable}")
-    for subject, check in [("packages", packages), ("kernel", kernel), ("widgets", widgets)]:
+    for check in (packages, kernel, widgets, pytorch):
         try:
             yield from check()
         except ImportError as error:
             fix = f"Run: {PIP} --upgrade jupyterlab"
-            yield Finding(subject, f"could not be checked: {error}", fix)
-    yield from map(engine, ENGINES)
-    yield torch_quantized()
-    yield compiler()
+            yield Finding(check.__name__, f"could not be checked: {error}", fix)
+    yield from map(extra, EXTRAS)
 
 
 def version_of(package: str) -> str | None:
@@ -140,35 +142,33 @@ def widgets() -> Iterator[Finding]:
         yield Finding("widgets", "JupyterLab's widget extension is installed and switched on")
 
 
-def engine(package: str) -> Finding:
+def extra(package: str) -> Finding:
+    module, purpose = EXTRAS[package]
     try:
-        import_module(ENGINES[package])
+        with quietly():
+            import_module(module)
     except Exception as error:  # A wheel for another system fails in ways of its own.
         installed = version_of(package)
         found = f"does not load: {error}" if installed else "not installed"
         command = f"{PIP} {'--force-reinstall ' if installed else ''}{package}"
-        fix = f"Optional: the lessons skip their comparisons with it. For those, run: {command}"
+        fix = f"Optional, for {purpose}. Run: {command}"
         return Finding(package, found, fix, optional=True)
     return Finding(package, version_of(package) or "loads")
 
 
-def torch_quantized() -> Finding:
+def pytorch() -> Iterator[Finding]:
+    """What PyTorch has of its own quantization, and whether an operator can be built for it."""
     import torch
+
+    from qlab.kernels.compiler import BuildError, compiler
 
     if hasattr(torch, "quint8"):
         backends = ", ".join(torch.backends.quantized.supported_engines)
-        return Finding("PyTorch's engine", f"quantized tensors, with {backends}")
-    fix = f'Optional: the lessons skip their comparisons with it. For those: {PIP} "torch==2.13.*"'
-    return Finding("PyTorch's engine", "this release has no quantized tensors", fix, optional=True)
-
-
-def compiler() -> Finding:
-    names = [*os.environ.get("CXX", "").split()[:1], "c++", "g++", "clang++", "cl"]
-    if path := next(filter(None, map(shutil.which, names)), None):
-        return Finding("C++ compiler", f"{path} (optional: every lesson runs without one)")
-    how = {
-        "darwin": "run: xcode-select --install",
-        "win32": "install Microsoft's C++ Build Tools",
-    }.get(sys.platform, "install your system's g++ package")
-    fix = f"Optional: every lesson runs without one. To have one, {how}"
-    return Finding("C++ compiler", "none found", fix, optional=True)
+        yield Finding("PyTorch's engine", f"quantized tensors, with {backends}")
+    else:
+        fix = f'Optional, for comparisons in the lessons. Run: {PIP} "torch==2.13.*"'
+        yield Finding("PyTorch's engine", "not in this release", fix, optional=True)
+    try:
+        yield Finding("C++ compiler", compiler()[0])
+    except BuildError as error:
+        yield Finding("C++ compiler", "none", f"Optional, for lesson 13. {error}", optional=True)

@@ -14,10 +14,12 @@ NOTICE = "#E69F00"
 INK = "#222222"
 MUTED = "#888888"
 FAINT = "#DDDDDD"
+PALE_ROUNDING = "#8FC1DE"
+PALE_NOTICE = "#FBE7BD"
 
 ROUNDING_LINE: dict[str, Any] = {"color": ROUNDING, "linewidth": 2}
 CLIPPING_LINE: dict[str, Any] = {"color": CLIPPING, "linewidth": 2, "linestyle": (0, (3, 1.2))}
-ROUNDING_AREA: dict[str, Any] = {"facecolor": "#8FC1DE", "edgecolor": ROUNDING, "linewidth": 0}
+ROUNDING_AREA: dict[str, Any] = {"facecolor": PALE_ROUNDING, "edgecolor": ROUNDING, "linewidth": 0}
 CLIPPING_AREA: dict[str, Any] = {
     "facecolor": "#F7D5BA",
     "edgecolor": CLIPPING,

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from qlab.core.qtensor import QTensor
 from qlab.engines.limits import Unsupported
-from qlab.ops.windows import Pair, as_pair, margins, window_span
+from qlab.ops.windows import Pair, margins, window_span, windows_of
 
 INT16 = torch.iinfo(torch.int16)
 
@@ -51,12 +51,9 @@ def windows(
     x: QTensor, weight: QTensor, stride: Pair = 1, padding: Pair | str = 0, dilation: Pair = 1
 ) -> Tensor:
     """The codes under each window: (..., channel, row, column, window row, window column)."""
-    span = window_span(weight.shape[2:], dilation)
-    stride, dilation = as_pair(stride, "stride"), as_pair(dilation, "dilation")
-    around = margins(padding, span, stride)
+    around = margins(padding, window_span(weight.shape[2:], dilation), stride)
     padded = functional.pad(x.codes, around, value=int(x.qparams.zero_point))
-    spans = padded.unfold(-2, span[0], stride[0]).unfold(-2, span[1], stride[1])
-    return spans[..., :: dilation[0], :: dilation[1]]
+    return windows_of(padded, weight.shape[2:], stride, dilation)
 
 
 def check_types(x: QTensor, weight: QTensor) -> None:

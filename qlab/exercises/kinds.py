@@ -154,16 +154,24 @@ class ByHand(Exercise):
         return Text(f"{comments}{self.name} = {self.reference!r}")
 
     def _judge(self, answer: Any) -> Verdict:
-        if same(answer, self.reference, THREE_DIGITS):
+        if self._alike(answer, self.reference):
             return Verdict("right", f"Right. {' '.join(self.working.split())}")
         for mistake in self.mistakes:
-            if same(answer, mistake.answer, THREE_DIGITS):
+            if self._alike(answer, mistake.answer):
                 return Verdict("wrong", f"Not yet. {mistake.diagnosis}", mistake.name)
-        remark = form_remark(answer, self.reference) or self._locate(answer)
-        return Verdict("wrong", f"Not yet. {remark}")
+        return Verdict("wrong", f"Not yet. {self._remark(answer)}")
 
-    def _locate(self, answer: Any) -> str:
-        if isinstance(self.reference, list | tuple):
+    def _alike(self, answer: Any, known: Any) -> bool:
+        return same(answer, known, THREE_DIGITS)
+
+    def _remark(self, answer: Any) -> str:
+        """What can be said of an answer that is no known mistake, without giving it away."""
+        array, listed = as_array(answer), isinstance(self.reference, list | tuple)
+        if listed and array is not None and array.shape[:1] != (len(self.reference),):
+            return f"Give a list of {len(self.reference)} entries, not {show(answer)}."
+        if remark := form_remark(answer, self.reference):
+            return remark
+        if listed:
             pairs = enumerate(zip(answer, self.reference, strict=True), start=1)
             for place, (given, wanted) in pairs:
                 if not same(given, wanted, THREE_DIGITS):

@@ -1,14 +1,9 @@
 """Lesson 13: from dequantize → op → quantize to one kernel."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
-
-import torch
 
 from qlab.exercises.kinds import ByHand, Exercise, Function, Mistake, Puzzle, mistakes
-from qlab.exercises.values import show
-from qlab.exercises.verdict import Verdict
+from qlab.exercises.schema import Schema
 
 SURVIVORS = ByHand(
     id="surviving-dequantizes",
@@ -154,39 +149,6 @@ MATCHES = Function(
         'readers must be exactly ["q"].',
     ],
 )
-
-
-def types_in(schema: str) -> list[str]:
-    """The arguments' types and then the results', as PyTorch's own parser reads them."""
-    parsed = torch._C.parse_schema("lesson::op" + schema[max(schema.find("("), 0) :])
-    types = [str(each.type) for each in parsed.arguments]
-    return [*types, "->", *(str(each.type) for each in parsed.returns)]
-
-
-@dataclass(kw_only=True, repr=False)
-class Schema(ByHand):
-    """Write an operator's schema. The types count, and the names are free."""
-
-    def _judge(self, answer: Any) -> Verdict:
-        form = '"(Tensor a, int b) -> Tensor"'
-        if not isinstance(answer, str):
-            return Verdict("wrong", f"Not yet. Give a string like {form}, not {show(answer)}.")
-        try:
-            given = types_in(answer)
-        except (RuntimeError, IndexError):
-            return Verdict("wrong", f"Not yet. PyTorch can't read {answer!r:.120}. Follow {form}.")
-        wanted = types_in(self.reference)
-        if given == wanted:
-            return Verdict("right", f"Right. {' '.join(self.working.split())}")
-        for mistake in self.mistakes:
-            if given == types_in(mistake.answer):
-                return Verdict("wrong", f"Not yet. {mistake.diagnosis}", mistake.name)
-        count, needed = given.index("->"), wanted.index("->")
-        if count != needed:
-            return Verdict("wrong", f"Not yet. The call has {needed} arguments, not {count}.")
-        wrong = [place for place in range(count) if given[place] != wanted[place]]
-        what = f"argument {wrong[0] + 1}, {given[wrong[0]]}" if wrong else "the result"
-        return Verdict("wrong", f"Not yet. Look again at the type of {what}.")
 
 
 def add_schema(scale: str, zero_point: str, relu: str = "bool") -> str:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from qlab.core.choose import choose_qparams
-from qlab.core.error import measure_error
+from qlab.core.error import measure_error, percent
 from qlab.data import load_activations
 from qlab.display import palette
 from qlab.explorers.controls import choice, slider
@@ -88,7 +88,7 @@ class Clipping(Explorer):
         self._here.set_data([now.threshold], [here.mse])
         self._best.set_data([THRESHOLDS[best]], [total[best]])
         return (
-            f"{here.share_clipped:.1%} clipped; clipping is {here.clipping / here.mse:.0%} of the "
-            f"error; SQNR {here.sqnr:.1f} dB. The MSE is {here.mse / total[best]:.2f} times that "
-            f"of the best threshold, {THRESHOLDS[best]:.2f}."
+            f"{percent(here.share_clipped)} clipped; clipping is {here.clipping / here.mse:.0%} "
+            f"of the error; SQNR {here.sqnr:.1f} dB. The MSE is {here.mse / total[best]:.2f} "
+            f"times that of the best threshold, {THRESHOLDS[best]:.2f}."
         )

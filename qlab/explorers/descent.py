@@ -8,11 +8,10 @@ import torch
 from matplotlib.figure import Figure
 
 from qlab.display import palette
-from qlab.exercises.calling import call_each, describe
-from qlab.exercises.values import as_array
 from qlab.explorers.controls import choice, slider
 from qlab.explorers.frame import Explorer
-from qlab.explorers.marks import line
+from qlab.explorers.marks import line, still_legend
+from qlab.explorers.yours import NothingToDraw, result_of
 
 SCALE, QMIN, QMAX = 0.5, -4, 3
 LEVELS = SCALE * np.arange(QMIN, QMAX + 1)
@@ -94,8 +93,7 @@ class Descent(Explorer):
             name: line(plane, color=styles[name]["color"], marker=marker, ms=12, mfc="none", mew=2)
             for name, marker in [("float", "s"), ("aware", "o")]
         }
-        for part in history.legend(loc="upper right").findobj():
-            part.set_animated(False)
+        still_legend(history, loc="upper right")
 
     def _move(self) -> str:
         now = self.settings
@@ -126,19 +124,11 @@ class Descent(Explorer):
 
         def backward(upstream: np.ndarray, w: np.ndarray) -> np.ndarray:
             arguments = torch.tensor(upstream), torch.tensor(w), SCALE, QMIN, QMAX
-            (outcome,) = call_each(function, [arguments])
-            if outcome.is_blank:
-                raise ValueError("Your function will appear here once you have written it.")
-            if outcome.error:
-                raise ValueError(f"Your function crashed. {describe(outcome.error)}")
-            gradient = as_array(outcome.value)
-            if gradient is None or gradient.shape != w.shape:
-                raise ValueError("Your function must return one gradient for each value.")
-            return gradient
+            return result_of(function, arguments, "gradient")
 
         try:
             self._show("yours", self._path(backward))
-        except ValueError as complaint:
+        except NothingToDraw as reason:
             self._show("yours", np.empty((0, 2)))
-            return f"\n{complaint}"
+            return f"\n{reason}"
         return ""

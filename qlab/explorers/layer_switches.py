@@ -17,7 +17,6 @@ from qlab.explorers.frame import Explorer
 from qlab.explorers.labels import Labels
 from qlab.explorers.marks import legend_above, line
 from qlab.graph import calibrate, capture, fold_batch_norm, make_plan
-from qlab.graph.batches import bind
 from qlab.graph.layers import Layer
 from qlab.graph.noise import Energy, measure_noise
 from qlab.graph.simulation import Simulator
@@ -72,7 +71,7 @@ class Trial:
                 outputs[node] = value[:PROBES].clone()
 
         run = self.simulator.runner(quantized, keep)
-        (scores,) = run(bind(run.interface.signature, self.images))
+        (scores,) = run(self.images)
         return float((scores.argmax(1) == self.labels).double().mean()), list(outputs.values())
 
 

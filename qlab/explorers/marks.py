@@ -88,10 +88,14 @@ def log_height(counts: Any) -> Any:
     return np.log10(1 + 2 * counts)
 
 
-def legend_above(axes: Axes, **options: Any) -> None:
-    """A legend in one row over the axes' right corner. It stays still whatever its lines do."""
-    legend = axes.legend(
-        loc="lower right", bbox_to_anchor=(1, 1), ncols=6, borderaxespad=0, **options
-    )
-    for part in legend.findobj():
+def still_legend(axes: Axes, **options: Any) -> None:
+    """A legend copies its lines' styles, but must stay still whatever they do."""
+    for part in axes.legend(**options).findobj():
         part.set_animated(False)
+
+
+def legend_above(axes: Axes, **options: Any) -> None:
+    """A legend in one row over the axes' right corner."""
+    still_legend(
+        axes, loc="lower right", bbox_to_anchor=(1, 1), ncols=6, borderaxespad=0, **options
+    )

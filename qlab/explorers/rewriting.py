@@ -27,7 +27,7 @@ PATTERNS = (range(3, 6), range(7, 9), range(10, 12))  # Each runs from an op to 
 SKIP, EXTRA = (2, 10), len(OPS)  # The residual connection, and the second consumer's number.
 CONSUMERS = {"none": None, "reads a dq": 6, "reads a linear": 7}
 ABOVE, BELOW = 0.85, -0.85
-FLOAT_FILL, CODE_FILL, PATTERN_FILL = "white", "#8FC1DE", "#FBE7BD"
+FLOAT_FILL, CODE_FILL, PATTERN_FILL = "white", palette.PALE_ROUNDING, palette.PALE_NOTICE
 
 
 def residual_block(tapped: int | None) -> Graph:

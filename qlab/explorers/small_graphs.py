@@ -10,7 +10,6 @@ from torch.fx import Node
 
 from qlab.data import load_images, load_network
 from qlab.graph import capture, fold_batch_norm, make_plan
-from qlab.graph.batches import bind
 from qlab.graph.plan import Plan
 from qlab.graph.running import Watcher
 
@@ -91,5 +90,5 @@ def measured(name: str) -> tuple[Plan, dict[Node, Tensor]]:
             ends[node] = torch.stack(value.aminmax())
 
     run = Watcher(plan.graph_module, watch)
-    run(bind(run.interface.signature, images))
+    run(images)
     return plan, ends

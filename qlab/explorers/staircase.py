@@ -12,12 +12,11 @@ from qlab.core.inttype import IntType
 from qlab.core.qparams import QParams
 from qlab.core.quantize import quantize
 from qlab.display import palette
-from qlab.exercises.calling import call_each, describe
-from qlab.exercises.values import as_array
 from qlab.explorers.controls import slider
 from qlab.explorers.frame import Explorer
 from qlab.explorers.labels import Labels
 from qlab.explorers.marks import legend_above, levels_of, line
+from qlab.explorers.yours import NothingToDraw, result_of
 
 X = np.linspace(-4, 4, 1601, dtype=np.float32)
 
@@ -84,13 +83,9 @@ class Staircase(Explorer):
         if self._quantizer is None:
             return ""
         arguments = torch.tensor(X), s, z, dtype.qmin, dtype.qmax
-        (outcome,) = call_each(self._quantizer, [arguments])
-        if outcome.is_blank:
-            return "\nYour function will appear here once you have written it."
-        if outcome.error:
-            return f"\nYour function crashed. {describe(outcome.error)}"
-        codes = as_array(outcome.value)
-        if codes is None or codes.shape != X.shape:
-            return "\nYour function must return one code for each value."
+        try:
+            codes = result_of(self._quantizer, arguments, "code")
+        except NothingToDraw as reason:
+            return f"\n{reason}"
         self._yours.set_data(X, s * (codes.astype(float) - z))
         return ""

@@ -16,7 +16,12 @@ from qlab.observers.error_model import cell_of, three_areas
 CELLS = 4
 STEP = 6  # With density 3, a bin with whole-number ends then has whole-number parts.
 DENSITY = 3
-TAKEN_AWAY = {"facecolor": "#FBE7BC", "edgecolor": palette.NOTICE, "linewidth": 0, "hatch": "xxx"}
+TAKEN_AWAY = {
+    "facecolor": palette.PALE_NOTICE,
+    "edgecolor": palette.NOTICE,
+    "linewidth": 0,
+    "hatch": "xxx",
+}
 
 
 def squared_error(x: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Run data through the float graph, and let one observer watch each group."""
 
-from inspect import BoundArguments
 from typing import Any
 
 from torch import Tensor
@@ -8,7 +7,7 @@ from torch.fx import Node
 from tqdm.auto import tqdm
 
 from qlab.core.qparams import QParams
-from qlab.graph.batches import Batches, bind
+from qlab.graph.batches import Batches
 from qlab.graph.plan import Plan
 from qlab.graph.running import Watch, Watcher
 from qlab.graph.sharing import Group
@@ -45,12 +44,12 @@ def observe(plan: Plan, batches: Batches, progress: bool, also: Watch | None = N
     bar = tqdm(batches, "Calibrating", batches.count, leave=False, disable=not progress)
     for number, batch in enumerate(bar):
         try:
-            outputs = run(bind(run.interface.signature, batch))
+            outputs = run(batch)
         except ValueError:
-            refuse_nan(plan, bind(run.interface.signature, batch), number)
+            refuse_nan(plan, batch, number)
             raise
         if any(map(has_nan, outputs)):
-            refuse_nan(plan, bind(run.interface.signature, batch), number)
+            refuse_nan(plan, batch, number)
     return {group: observer.calculate_qparams() for group, observer in observers.items()}
 
 
@@ -58,7 +57,7 @@ def has_nan(value: Any) -> bool:
     return isinstance(value, Tensor) and bool(value.isnan().any())
 
 
-def refuse_nan(plan: Plan, call: BoundArguments, number: int) -> None:
+def refuse_nan(plan: Plan, batch: Any, number: int) -> None:
     """Run a batch again, and stop where a NaN first appears."""
 
     def watch(node: Node, value: Any) -> None:
@@ -70,4 +69,4 @@ def refuse_nan(plan: Plan, call: BoundArguments, number: int) -> None:
                 "No grid holds NaN. Mend the data, or that layer and its weights."
             ) from None
 
-    Watcher(plan.graph_module, watch)(call)
+    Watcher(plan.graph_module, watch)(batch)

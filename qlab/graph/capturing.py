@@ -3,7 +3,6 @@
 import copy
 import inspect
 import traceback
-import warnings
 from inspect import BoundArguments
 from typing import Any
 
@@ -16,6 +15,7 @@ from qlab.graph.batches import bind
 from qlab.graph.draft import Draft
 from qlab.graph.interface import Interface, export, parts_of
 from qlab.graph.vocabulary import WEIGHTED, argument, arguments_of, is_stored, op_of
+from qlab.quiet import quietly
 
 
 def capture(model: nn.Module, batch: Any) -> GraphModule:
@@ -33,9 +33,7 @@ def capture(model: nn.Module, batch: Any) -> GraphModule:
     model = copy.deepcopy(model).eval().to("cpu", torch.float32).requires_grad_(False)
     call = with_two_samples(model, bind(inspect.signature(model.forward), batch))
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # torch's own, about its insides
-            warnings.filterwarnings("ignore", ".*_flat_weights")  # and about its LSTM's
+        with quietly():
             program = export(model, *parts_of(call))
             if any(writes(node) and not is_private(node.args[0]) for node in program.graph.nodes):
                 program = program.run_decompositions({})  # Slow, but it follows writes to views.

@@ -10,13 +10,15 @@ from torch import Tensor
 from torch.export import Dim, ExportedProgram
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
+Parts = tuple[tuple[Any, ...], dict[str, Any]]  # args and kwargs
+
 
 @dataclass(frozen=True)
 class Interface:
     """The model's signature, and the sizes that capturing it left open."""
 
     signature: Signature
-    example: tuple[tuple[Any, ...], dict[str, Any]]  # args and kwargs, with no data in the tensors
+    example: Parts  # With no data in the tensors.
     names: list[str]
     sizes: list[list[tuple[float, float]]]  # For each input and axis, the least and the most.
 
@@ -35,6 +37,12 @@ class Interface:
         sizes = [list(map(bounds, getattr(node.meta.get("val"), "shape", ()))) for node in nodes]
         example = tree_map_only(Tensor, lambda x: x.to("meta"), parts_of(call))
         return Interface(call.signature, example, [node.name for node in nodes], sizes)
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Parts:
+        """The arguments of a call to the model, checked, and arranged as in the capture."""
+        call = self.signature.bind(*args, **kwargs)
+        self.check(call)
+        return parts_of(call)
 
     def check(self, call: BoundArguments) -> None:
         """Refuse inputs for which the model might have run other code than what was captured."""
@@ -65,7 +73,7 @@ def fits(x: Any, sizes: list[tuple[float, float]]) -> bool:
     return all(lo <= size <= hi for size, (lo, hi) in zip(x.shape, sizes, strict=True))
 
 
-def parts_of(call: BoundArguments) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def parts_of(call: BoundArguments) -> Parts:
     return call.args, dict(sorted(call.kwargs.items()))
 
 

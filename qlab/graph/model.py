@@ -15,7 +15,6 @@ from qlab.graph.calibration import Grids, observe
 from qlab.graph.capturing import capture
 from qlab.graph.conversion import convert
 from qlab.graph.folding import fold_batch_norm
-from qlab.graph.interface import parts_of
 from qlab.graph.lowering import Lowering, Replacement, lower
 from qlab.graph.plan import Plan, float_lines, make_plan
 from qlab.graph.sharing import Group
@@ -42,7 +41,7 @@ def quantize_model(
     """
     batches = Batches(batches)
     plan = make_plan(fold_batch_norm(capture(model, batches.first)), **options)
-    return QuantizedModel.of(plan, observe(plan, batches, progress))
+    return converted(plan, observe(plan, batches, progress))
 
 
 @dataclass(eq=False, repr=False)
@@ -60,18 +59,8 @@ class QuantizedModel(nn.Module):
         nn.Module.__init__(self)  # This must come before the fields are set.
         return self
 
-    @staticmethod
-    def of(plan: Plan, grids: Grids) -> "QuantizedModel":
-        # Without its nodes, a group keeps no hold on the float graph and its weights.
-        groups = [replace(group, nodes=[]) for group in plan.groups]
-        qparams = {name: grids[group] for group in plan.groups for name in group.tensors}
-        return QuantizedModel(convert(plan, grids), groups, qparams, plan.in_float)
-
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        interface = self.graph_module.meta["interface"]
-        call = interface.signature.bind(*args, **kwargs)
-        interface.check(call)
-        args, kwargs = parts_of(call)
+        args, kwargs = self.graph_module.meta["interface"].bind(args, kwargs)
         return self.graph_module(*args, **kwargs)
 
     @property
@@ -102,6 +91,13 @@ class QuantizedModel(nn.Module):
         lines = [f"QuantizedModel, {kind}: {len(self.groups)} grids, {self.nbytes:,} bytes packed"]
         lines += float_lines(self.in_float)
         return "\n".join(lines)
+
+
+def converted(plan: Plan, grids: Grids) -> QuantizedModel:
+    # Without its nodes, a group keeps no hold on the float graph and its weights.
+    groups = [replace(group, nodes=[]) for group in plan.groups]
+    qparams = {name: grids[group] for group in plan.groups for name in group.tensors}
+    return QuantizedModel(convert(plan, grids), groups, qparams, plan.in_float)
 
 
 def stored_bytes(graph_module: GraphModule) -> int:

@@ -11,7 +11,6 @@ from tqdm.auto import tqdm
 
 from qlab.core.error import decibels
 from qlab.core.fake import fake_quantize
-from qlab.graph.batches import bind
 from qlab.graph.simulation import Simulator, clip_only
 
 
@@ -62,10 +61,7 @@ def measure_noise(
 
 
 def measure_batch(simulator: Simulator, batch: Any, sums: dict[tuple[object, str], Energy]) -> None:
-    layers, signature = (
-        simulator.plan.layers,
-        simulator.plan.graph_module.meta["interface"].signature,
-    )
+    layers = simulator.plan.layers
     exact: dict[Node, Any] = {}
     wanted = {node for layer in layers for node in (*layer.node.all_input_nodes, layer.output)}
     ending_in = {layer.output: layer for layer in layers}
@@ -78,14 +74,12 @@ def measure_batch(simulator: Simulator, batch: Any, sums: dict[tuple[object, str
         if node in ending_in:
             sums[ending_in[node], "accumulated"].add([exact[node]], [value])
 
-    outputs = simulator.runner([], keep)(bind(signature, batch))
-    sums["model", "at output"].add(
-        outputs, simulator.runner(layers, compare)(bind(signature, batch))
-    )
+    outputs = simulator.runner([], keep)(batch)
+    sums["model", "at output"].add(outputs, simulator.runner(layers, compare)(batch))
     for layer in layers:
         clipped = simulator.result(layer, exact.__getitem__, clip_only)
         quantized = simulator.result(layer, exact.__getitem__, fake_quantize)
         sums[layer, "alone"].add([exact[layer.output]], [quantized])
         sums[layer, "clipping"].add([exact[layer.output]], [clipped])
         sums[layer, "rounding"].add([clipped], [quantized])
-        sums[layer, "at output"].add(outputs, simulator.runner([layer])(bind(signature, batch)))
+        sums[layer, "at output"].add(outputs, simulator.runner([layer])(batch))

@@ -4,11 +4,7 @@ PyTorch's exporter translates the float ops. qlab's own nodes become QuantizeLin
 DequantizeLinear before it sees them.
 """
 
-import logging
 import tempfile
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -25,6 +21,7 @@ from qlab.core.quantize import quantize
 from qlab.graph.conversion import dequantize
 from qlab.graph.draft import Draft
 from qlab.graph.interface import export
+from qlab.quiet import quietly
 
 try:
     import onnx
@@ -42,7 +39,7 @@ def export_onnx(graph_module: GraphModule, path: str | PathLike[str]) -> None:
     args, kwargs = tree_map_only(
         Tensor, lambda x: torch.zeros_like(x, device="cpu"), graph_module.meta["interface"].example
     )
-    with hushed():
+    with quietly():
         program = export(with_onnx_nodes(graph_module), args, kwargs)
         result = torch.onnx.export(program, opset_version=OPSET, verbose=False)
     assert result is not None
@@ -115,17 +112,3 @@ def pack_narrow_weights(graph: "onnx.GraphProto") -> None:
     for name in {name.removesuffix("_int4") for name in packed} - read:
         graph.initializer.remove(stored[name])
     graph.initializer.extend(packed.values())
-
-
-@contextmanager
-def hushed() -> Iterator[None]:
-    """The exporter remarks on its own insides, and on packages that the model doesn't use."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)
-            yield
-    finally:
-        logger.setLevel(level)

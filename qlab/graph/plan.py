@@ -89,10 +89,8 @@ def make_plan(
         elif reason := obstacle(node):
             reasons[node] = reason
         else:
-            own, inputs = (
-                own_options(name, layers or {}),
-                [] if weights_only else activations_of(node),
-            )
+            own = own_options(name, layers or {})
+            inputs = [] if weights_only else activations_of(node)
             found.append(Layer(name, node, inputs, output_of(node), replace(overall, **own), own))
 
     on_grid = {tensor for layer in found for tensor in layer.tensors}

@@ -1,13 +1,13 @@
 """Run a graph node by node, with a say in each result."""
 
 from collections.abc import Callable
-from inspect import BoundArguments
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Interpreter, Node
 from torch.utils._pytree import tree_leaves
 
+from qlab.graph.batches import bind
 from qlab.graph.interface import parts_of
 
 Watch = Callable[[Node, Any], None]
@@ -30,8 +30,9 @@ class Watcher(Interpreter):
             self.watch(node, value)
         return value
 
-    def __call__(self, call: BoundArguments) -> list[torch.Tensor]:
-        """The float tensors that the graph returns."""
+    def __call__(self, batch: Any) -> list[torch.Tensor]:
+        """The float tensors that the graph returns for a calibration batch."""
+        call = bind(self.interface.signature, batch)
         self.interface.check(call)
         with torch.no_grad():
             results = self.run(*tree_leaves(parts_of(call)), enable_io_processing=False)

@@ -38,7 +38,7 @@ KEEPS_GRID = VIEWS | {"clone", "max_pool2d", "relu"}
 
 
 def op_of(node: Node) -> str:
-    """ "add" for aten.add.Tensor and for its in-place twin; "" for what is no torch op."""
+    """The short name: "add" for aten.add.Tensor and its in-place twin, "" for no torch op."""
     if not isinstance(node.target, torch._ops.OpOverload):
         return ""
     name = node.target.overloadpacket.__name__.removesuffix("_")

@@ -1,8 +1,5 @@
 """A pretrained model, a text for it to read, and an excerpt of one layer that needs no download."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +9,7 @@ from torch import Tensor, nn
 
 from qlab.core.inttype import is_whole
 from qlab.data.load import HERE
+from qlab.quiet import quietly
 
 MODEL = "distilbert/distilgpt2"
 SPLITS = ("calibration", "test")
@@ -31,7 +29,7 @@ def load_model(name: str | Path = MODEL) -> tuple[nn.Module, Any]:
         except ImportError as error:
             raise ImportError(
                 f"Loading {name} needs the transformers package: {error}. "
-                'In qlab\'s folder, run: .venv/bin/pip install -e ".[language]"'
+                "Run: pip install transformers (in a notebook, %pip install transformers)"
             ) from error
         except (OSError, ValueError):
             pass
@@ -50,17 +48,6 @@ def pretrained(name: str | Path, **options: Any) -> tuple[nn.Module, Any]:
 
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, **options)
     return model.eval(), AutoTokenizer.from_pretrained(name, **options)
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Keep log lines on retries and plug-ins out of a notebook. A failure still raises."""
-    before = logging.root.manager.disable
-    logging.disable(max(before, logging.WARNING))
-    try:
-        yield
-    finally:
-        logging.disable(before)
 
 
 def load_text(split: str = "test") -> str:

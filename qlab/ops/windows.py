@@ -14,6 +14,14 @@ Pair = int | Sequence[int]
 CACHEFUL = 2**20  # About as many values as stay in a processor's cache.
 
 
+def windows_of(images: Tensor, kernel: Sequence[int], stride: Pair, dilation: Pair) -> Tensor:
+    """A view with the axes (..., channel, output's row and column, window's row and column)."""
+    height, width = window_span(kernel, dilation)
+    stride, dilation = as_pair(stride, "stride"), as_pair(dilation, "dilation")
+    spans = images.unfold(-2, height, stride[0]).unfold(-2, width, stride[1])
+    return spans[..., :: dilation[0], :: dilation[1]]
+
+
 def convolve(
     images: Tensor, filters: Tensor, stride: Sequence[int], dilation: Sequence[int], groups: int
 ) -> Tensor:
@@ -23,10 +31,7 @@ def convolve(
     """
     if images.ndim == 3:
         return convolve(images[None], filters, stride, dilation, groups)[0]
-    height, width = window_span(filters.shape[2:], dilation)
-    windows = images.unfold(2, height, stride[0]).unfold(3, width, stride[1])
-    # A view with the axes (image, channel, output's row and column, window's row and column).
-    windows = windows[..., :: dilation[0], :: dilation[1]]
+    windows = windows_of(images, filters.shape[2:], stride, dilation)
     rows = filters.reshape(groups, len(filters) // groups, -1)
     sums = images.new_empty(len(images), len(filters), *windows.shape[2:4], dtype=torch.int64)
     # Columns repeat each pixel many times over, so only a few images are laid out at once.

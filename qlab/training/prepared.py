@@ -16,8 +16,7 @@ from qlab.graph.calibration import observe
 from qlab.graph.capturing import capture
 from qlab.graph.draft import Draft
 from qlab.graph.folding import fold_batch_norm
-from qlab.graph.interface import parts_of
-from qlab.graph.model import QuantizedModel
+from qlab.graph.model import QuantizedModel, converted
 from qlab.graph.plan import Plan, make_plan
 from qlab.graph.sharing import Group
 from qlab.graph.vocabulary import WEIGHTED, argument, is_stored, op_of, stored
@@ -84,11 +83,9 @@ class PreparedModel(nn.Module):
         return {name: value for name, value in vars(self).items() if name != "_plan"}
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        interface = self.graph_module.meta["interface"]
-        call = interface.signature.bind(*args, **kwargs)
-        interface.check(call)
+        inputs = tree_leaves(self.graph_module.meta["interface"].bind(args, kwargs))
         run = FakeQuantized(self._plan, self._grids_of(self._plan))
-        results = run.run(*tree_leaves(parts_of(call)), enable_io_processing=False)
+        results = run.run(*inputs, enable_io_processing=False)
         # Only now may a grid move: all the tensors that share it had to meet the same one.
         for grid, ends in run.ends_seen.items():
             grid.follow(*torch.stack(ends).aminmax())
@@ -100,7 +97,7 @@ class PreparedModel(nn.Module):
         draft.constants = copy.deepcopy(draft.constants)
         plan = make_plan(draft.finish().requires_grad_(False), **self._options)
         grids = self._grids_of(plan)
-        return QuantizedModel.of(plan, {group: grid.qparams for group, grid in grids.items()})
+        return converted(plan, {group: grid.qparams for group, grid in grids.items()})
 
     def _grids_of(self, plan: Plan) -> dict[Group, Any]:
         return dict(zip(plan.groups, self.grids, strict=True))

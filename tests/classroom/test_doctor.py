@@ -12,7 +12,8 @@ def test_this_installation_is_sound(capsys):
     report = capsys.readouterr().out
     for subject in ("Python", "torch", "kernel", "widgets"):
         assert f"ok  {subject} " in report
-    assert "every lesson runs without one" in report
+    for optional in ("onnxruntime", "torchao", "transformers", "C++ compiler"):
+        assert f"  {optional} " in report
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ def test_missing_and_old_packages_get_their_command(monkeypatch, report):
 
 def test_engines_and_compiler_are_optional(monkeypatch, report):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    monkeypatch.setattr(doctor.shutil, "which", lambda _: None)
+    monkeypatch.setattr("shutil.which", lambda _: None)
     text, failed = report()
     assert not failed
     assert "--  onnxruntime" in text

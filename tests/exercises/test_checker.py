@@ -95,3 +95,7 @@ def test_a_mistyped_id_gets_a_suggestion():
 def test_a_learners_text_stays_text():
     html = QUANTIZE.check(lambda *arguments: "<b>bold</b>")._repr_html_()
     assert "&lt;b&gt;bold" in html and "<b>" not in html
+
+
+def test_a_list_of_the_wrong_length_is_told_the_length():
+    assert "a list of 4 entries, not [3]" in qlab.exercise("codes-by-hand").check([3]).message

@@ -48,6 +48,7 @@ def test_a_schema_may_use_any_names(name):
         ("int d, ", "", "9 arguments, not 8"),
         ("->Tensor", "->int", "the result"),
         ("->Tensor", "", "can't read"),
+        ("int d", "int b", "are called b"),
         ("float a", "double a", "argument 2, double"),
     ],
 )

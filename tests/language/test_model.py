@@ -91,7 +91,7 @@ def test_the_two_halves_of_the_text_share_no_long_paragraph():
 
 def test_without_transformers_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(ImportError, match=r"pip install.*\[language\]"):
+    with pytest.raises(ImportError, match="pip install transformers"):
         language.load_model()
 
 
