@@ -8,10 +8,10 @@ from qlab.engines.limits import Unsupported
 from qlab.engines.steps import note
 
 
-def steps_in(q: QTensor, name: str = "q") -> Tensor:
+def steps_in(q: QTensor, name: str = "x") -> Tensor:
     """d = q − z, in int64."""
     _, zero_point = q.qparams.broadcast_to(q.shape)
-    return note(f"{name} − z_{name}", q.codes.long() - zero_point)
+    return note(f"q_{name} − z_{name}", q.codes.long() - zero_point)
 
 
 def plus_zero_point(steps: Tensor, qparams: QParams) -> QTensor:

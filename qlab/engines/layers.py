@@ -100,5 +100,5 @@ def checked_sums(
                 "output channels. Quantize it with axis=0, or per tensor."
             )
         s_w = s_w.reshape(-1, *[1] * trailing_axes)
-    acc = note("acc = Σ (x − z_x)(w − z_w)", acc)
+    acc = note("acc = Σ (q_x − z_x)(q_w − z_w)", acc)
     return Sums(acc, x.qparams.scale, s_w, trailing_axes)

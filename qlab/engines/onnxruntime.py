@@ -63,8 +63,8 @@ def add(a: QTensor, b: QTensor, qparams: QParams | None = None) -> QTensor:
     r_b = note(f"multiplier r_{second} = s_{second} / s_o", b.qparams.scale / qparams.scale)
     offset = fma(r_a, a.qparams.zero_point, r_b * b.qparams.zero_point)
     c = note("c = z_o − z_a · r_a − z_b · r_b", qparams.zero_point - offset)
-    partial = note(f"+ {second} · r_{second}", fma(b.codes, r_b, c))
-    return clamped(even(note(f"+ {first} · r_{first}", fma(a.codes, r_a, partial))), qparams)
+    partial = note(f"+ q_{second} · r_{second}", fma(b.codes, r_b, c))
+    return clamped(even(note(f"+ q_{first} · r_{first}", fma(a.codes, r_a, partial))), qparams)
 
 
 def is_repeated(a: QTensor, b: QTensor) -> bool:

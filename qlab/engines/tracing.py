@@ -50,11 +50,11 @@ def trace(
     >>> x, w = QTensor([3, 4], QParams(0.5, 1, "uint8")), QTensor([[2, 2]], QParams(0.5, 0, "int8"))
     >>> trace("onnxruntime", "linear", x, w, None, QParams(1.0, 7, "uint8"))
     ONNX Runtime, linear, output [0]
-    x                               [3, 4]
+    q_x                             [3, 4]
     z_x                             1
-    w                               [2, 2]
+    q_w                             [2, 2]
     z_w                             0
-    acc = Σ (x − z_x)(w − z_w)      10
+    acc = Σ (q_x − z_x)(q_w − z_w)  10
     multiplier r = s_x · s_w / s_o  0.25
     × r                             2.5
     rounded with ties to even       2
@@ -69,7 +69,7 @@ def trace(
     at = checked_index(index, result.shape)
     given = inspect.signature(function).bind(*arguments, **options).arguments
     if op in ("add", "sub"):
-        operands = [(name, given[name].codes.expand(result.shape)[at]) for name in "ab"]
+        operands = [(f"q_{name}", given[name].codes.expand(result.shape)[at]) for name in "ab"]
     else:
         operands = layer_operands(op, given, at)
     steps = [(name, value.expand(result.shape)[at]) for name, value in noted]
@@ -93,9 +93,9 @@ def layer_operands(op: str, given: dict[str, Any], at: Index) -> Steps:
         inputs = groups[channel * len(groups) // weight.shape[0]]
     z_w = weight.qparams.zero_point.expand(weight.shape[0])[channel]
     return [
-        ("x", inputs.flatten()),
+        ("q_x", inputs.flatten()),
         ("z_x", x.qparams.zero_point),
-        ("w", weight.codes[channel].flatten()),
+        ("q_w", weight.codes[channel].flatten()),
         ("z_w", z_w),
     ]
 

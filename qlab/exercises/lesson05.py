@@ -120,6 +120,20 @@ def end_off_by_one(counts: Tensor, edges: Tensor, lo: float, hi: float, cells: i
     return my_histogram_mse(counts, edges, lo, hi + (hi - lo) / cells, cells + 1)
 
 
+def steps_for_cells(counts: Tensor, edges: Tensor, lo: float, hi: float, cells: int) -> Tensor:
+    """You divide the range by cells − 1, as for the steps of a real grid. The model cuts it into
+    whole cells: s = (hi − lo) / cells."""
+    return my_histogram_mse(counts, edges, lo, hi + (hi - lo) / (cells - 1), cells)
+
+
+def bottom_for_centre(counts: Tensor, edges: Tensor, lo: float, hi: float, cells: int) -> Tensor:
+    """You measure from the bottom of each cell. Its centre is at lo + (i + 0.5) · s."""
+    s = (hi - lo) / cells
+    cell = ((edges - lo) / s).floor().clamp(0, cells - 1)
+    areas = ((edges - lo - cell * s) ** 3).diff() / 3 + cell.diff() * s**3 / 12
+    return (counts / edges.diff() * areas).sum() / counts.sum()
+
+
 def tails_dropped(counts: Tensor, edges: Tensor, lo: float, hi: float, cells: int) -> Tensor:
     """You leave out the bins beyond lo and hi, so clipping costs nothing and the narrowest range
     would always win. Those values go to the outer cells' centres."""
@@ -165,6 +179,8 @@ HISTOGRAM_MSE = Function(
         middle_clamped,
         middle_off_by_one,
         end_off_by_one,
+        steps_for_cells,
+        bottom_for_centre,
         tails_dropped,
         endless_cells,
         sum_for_mean,

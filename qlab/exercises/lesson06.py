@@ -33,78 +33,85 @@ ADD_BY_HAND = ByHand(
 
 
 def my_add(
-    qa: torch.Tensor, sa: float, za: int, qb: torch.Tensor, sb: float, zb: int, so: float, zo: int
+    q_a: torch.Tensor,
+    s_a: float,
+    z_a: int,
+    q_b: torch.Tensor,
+    s_b: float,
+    z_b: int,
+    s_o: float,
+    z_o: int,
 ) -> torch.Tensor:
-    total = sa * (qa.to(torch.int32) - za) + sb * (qb.to(torch.int32) - zb)
-    return torch.clamp(torch.round(total / so) + zo, 0, 255).to(torch.uint8)
+    total = s_a * (q_a.to(torch.int32) - z_a) + s_b * (q_b.to(torch.int32) - z_b)
+    return torch.clamp(torch.round(total / s_o) + z_o, 0, 255).to(torch.uint8)
 
 
 def raw_codes_summed(
-    qa: Tensor, sa: float, za: int, qb: Tensor, sb: float, zb: int, so: float, zo: int
+    q_a: Tensor, s_a: float, z_a: int, q_b: Tensor, s_b: float, z_b: int, s_o: float, z_o: int
 ) -> Tensor:
     """You add the raw codes, which count steps of different sizes from different zeros.
     Turn each into a real value first."""
-    return (qa.long() + qb).clamp(0, 255)
+    return (q_a.long() + q_b).clamp(0, 255)
 
 
 def each_operand_rounded_first(
-    qa: Tensor, sa: float, za: int, qb: Tensor, sb: float, zb: int, so: float, zo: int
+    q_a: Tensor, s_a: float, z_a: int, q_b: Tensor, s_b: float, z_b: int, s_o: float, z_o: int
 ) -> Tensor:
     """You round each input to the output grid and then add, so two rounding errors pile up.
     TVM's add is built that way. Here, add first and round once."""
-    steps = (sa * (qa.long() - za) / so).round() + (sb * (qb.long() - zb) / so).round()
-    return (steps + zo).clamp(0, 255)
+    steps = (s_a * (q_a.long() - z_a) / s_o).round() + (s_b * (q_b.long() - z_b) / s_o).round()
+    return (steps + z_o).clamp(0, 255)
 
 
 def z_counted_twice(
-    qa: Tensor, sa: float, za: int, qb: Tensor, sb: float, zb: int, so: float, zo: int
+    q_a: Tensor, s_a: float, z_a: int, q_b: Tensor, s_b: float, z_b: int, s_o: float, z_o: int
 ) -> Tensor:
-    """You quantize each input for the output and add the codes, so zo is counted twice.
+    """You quantize each input for the output and add the codes, so z_o is counted twice.
     Add the real values, and quantize once."""
-    return each_operand_rounded_first(qa, sa, za, qb, sb, zb, so, 2 * zo)
+    return each_operand_rounded_first(q_a, s_a, z_a, q_b, s_b, z_b, s_o, 2 * z_o)
 
 
 def eight_bit_overflow(
-    qa: Tensor, sa: float, za: int, qb: Tensor, sb: float, zb: int, so: float, zo: int
+    q_a: Tensor, s_a: float, z_a: int, q_b: Tensor, s_b: float, z_b: int, s_o: float, z_o: int
 ) -> Tensor:
     """q − z is worked out in uint8, where a code below its zero point wraps around.
     Widen the codes before you subtract."""
-    return (((sa * (qa - za) + sb * (qb - zb)) / so).round() + zo).clamp(0, 255)
+    return (((s_a * (q_a - z_a) + s_b * (q_b - z_b)) / s_o).round() + z_o).clamp(0, 255)
 
 
 def no_clamp(
-    qa: Tensor, sa: float, za: int, qb: Tensor, sb: float, zb: int, so: float, zo: int
+    q_a: Tensor, s_a: float, z_a: int, q_b: Tensor, s_b: float, z_b: int, s_o: float, z_o: int
 ) -> Tensor:
     """A sum can leave the output grid. Clamp to 0..255 at the end."""
-    return ((sa * (qa.long() - za) + sb * (qb.long() - zb)) / so).round() + zo
+    return ((s_a * (q_a.long() - z_a) + s_b * (q_b.long() - z_b)) / s_o).round() + z_o
 
 
 def casting_for_clamping(
-    qa: Tensor, sa: float, za: int, qb: Tensor, sb: float, zb: int, so: float, zo: int
+    q_a: Tensor, s_a: float, z_a: int, q_b: Tensor, s_b: float, z_b: int, s_o: float, z_o: int
 ) -> Tensor:
     """A sum that leaves the output grid wraps around in your cast to uint8. Clamp it first."""
-    return no_clamp(qa, sa, za, qb, sb, zb, so, zo).long() % 256
+    return no_clamp(q_a, s_a, z_a, q_b, s_b, z_b, s_o, z_o).long() % 256
 
 
 def first_inputs_qparams(
-    qa: Tensor, sa: float, za: int, qb: Tensor, sb: float, zb: int, so: float, zo: int
+    q_a: Tensor, s_a: float, z_a: int, q_b: Tensor, s_b: float, z_b: int, s_o: float, z_o: int
 ) -> Tensor:
-    """Your result lies on the first input's grid. The output has its own, so and zo."""
-    return my_add(qa, sa, za, qb, sb, zb, sa, za)
+    """Your result lies on the first input's grid. The output has its own, s_o and z_o."""
+    return my_add(q_a, s_a, z_a, q_b, s_b, z_b, s_a, z_a)
 
 
 def z_forgotten(
-    qa: Tensor, sa: float, za: int, qb: Tensor, sb: float, zb: int, so: float, zo: int
+    q_a: Tensor, s_a: float, z_a: int, q_b: Tensor, s_b: float, z_b: int, s_o: float, z_o: int
 ) -> Tensor:
-    """You leave out the output's zero point. A sum of 0.0 must get the code zo."""
-    return my_add(qa, sa, za, qb, sb, zb, so, 0)
+    """You leave out the output's zero point. A sum of 0.0 must get the code z_o."""
+    return my_add(q_a, s_a, z_a, q_b, s_b, z_b, s_o, 0)
 
 
 def z_added_before_rounding(
-    qa: Tensor, sa: float, za: int, qb: Tensor, sb: float, zb: int, so: float, zo: int
+    q_a: Tensor, s_a: float, z_a: int, q_b: Tensor, s_b: float, z_b: int, s_o: float, z_o: int
 ) -> Tensor:
-    """You add zo and then round, which sends ties the other way when zo is odd. Round first."""
-    return ((sa * (qa.long() - za) + sb * (qb.long() - zb)) / so + zo).round().clamp(0, 255)
+    """You add z_o and then round, which sends ties the other way when z_o is odd. Round first."""
+    return ((s_a * (q_a.long() - z_a) + s_b * (q_b.long() - z_b)) / s_o + z_o).round().clamp(0, 255)
 
 
 ADD = Function(
@@ -114,16 +121,16 @@ ADD = Function(
     off_limits=[ops.add],
     probes=[
         {
-            "qa": uint8(qa),
-            "sa": sa,
-            "za": za,
-            "qb": uint8(qb),
-            "sb": sb,
-            "zb": zb,
-            "so": so,
-            "zo": zo,
+            "q_a": uint8(q_a),
+            "s_a": s_a,
+            "z_a": z_a,
+            "q_b": uint8(q_b),
+            "s_b": s_b,
+            "z_b": z_b,
+            "s_o": s_o,
+            "z_o": z_o,
         }
-        for qa, sa, za, qb, sb, zb, so, zo in [
+        for q_a, s_a, z_a, q_b, s_b, z_b, s_o, z_o in [
             ([20], 0.1, 10, [22], 0.5, 20, 0.25, 5),
             ([14], 0.1, 10, [6], 0.2, 4, 1.0, 3),
             ([2], 0.1, 10, [30], 0.2, 4, 0.5, 3),
@@ -147,7 +154,7 @@ ADD = Function(
     ),
     hints=[
         "It is lesson 01's dequantize twice, a plus sign, and lesson 01's quantize once.",
-        "Widen with qa.to(torch.int32) before you subtract za. Round once, add zo, clamp last.",
+        "Widen with q_a.to(torch.int32) before you subtract z_a. Round once, add z_o, clamp last.",
     ],
 )
 
@@ -176,40 +183,40 @@ HASTY_ADD = Puzzle(
 )
 
 
-def my_shared_add(qa: torch.Tensor, qb: torch.Tensor, z: int) -> torch.Tensor:
-    total = qa.to(torch.int32) + qb.to(torch.int32) - z
+def my_shared_add(q_a: torch.Tensor, q_b: torch.Tensor, z: int) -> torch.Tensor:
+    total = q_a.to(torch.int32) + q_b.to(torch.int32) - z
     return torch.clamp(total, 0, 255).to(torch.uint8)
 
 
-def z_left_in_twice(qa: Tensor, qb: Tensor, z: int) -> Tensor:
+def z_left_in_twice(q_a: Tensor, q_b: Tensor, z: int) -> Tensor:
     """You sum the raw codes. Each holds z, so z is counted twice, and the result needs it once."""
-    return (qa.long() + qb).clamp(0, 255)
+    return (q_a.long() + q_b).clamp(0, 255)
 
 
-def raw_codes_in_uint8(qa: Tensor, qb: Tensor, z: int) -> Tensor:
+def raw_codes_in_uint8(q_a: Tensor, q_b: Tensor, z: int) -> Tensor:
     """You sum the raw codes, so z is counted twice. The sum also wraps around in uint8."""
-    return qa + qb
+    return q_a + q_b
 
 
-def z_taken_off_twice(qa: Tensor, qb: Tensor, z: int) -> Tensor:
+def z_taken_off_twice(q_a: Tensor, q_b: Tensor, z: int) -> Tensor:
     """You take z off both codes, which leaves steps from zero. A code has z in it once."""
-    return (qa.long() + qb - 2 * z).clamp(0, 255)
+    return (q_a.long() + q_b - 2 * z).clamp(0, 255)
 
 
-def wrapping_in_uint8(qa: Tensor, qb: Tensor, z: int) -> Tensor:
+def wrapping_in_uint8(q_a: Tensor, q_b: Tensor, z: int) -> Tensor:
     """Your sum overflows eight bits and wraps around. Widen before you add, and clamp before
     you cast back."""
-    return qa + qb - z
+    return q_a + q_b - z
 
 
-def widening_too_late(qa: Tensor, qb: Tensor, z: int) -> Tensor:
-    """qa + qb has already overflowed eight bits when you widen it. Widen each code first."""
-    return ((qa + qb).long() - z).clamp(0, 255)
+def widening_too_late(q_a: Tensor, q_b: Tensor, z: int) -> Tensor:
+    """q_a + q_b has already overflowed eight bits when you widen it. Widen each code first."""
+    return ((q_a + q_b).long() - z).clamp(0, 255)
 
 
-def wide_but_not_clamped(qa: Tensor, qb: Tensor, z: int) -> Tensor:
+def wide_but_not_clamped(q_a: Tensor, q_b: Tensor, z: int) -> Tensor:
     """A sum can leave the grid that its inputs lie on. Clamp to 0..255."""
-    return qa.long() + qb - z
+    return q_a.long() + q_b - z
 
 
 SHARED_ADD = Function(
@@ -218,8 +225,8 @@ SHARED_ADD = Function(
     reference=my_shared_add,
     off_limits=[ops.add],
     probes=[
-        {"qa": uint8(qa), "qb": uint8(qb), "z": z}
-        for qa, qb, z in [
+        {"q_a": uint8(q_a), "q_b": uint8(q_b), "z": z}
+        for q_a, q_b, z in [
             ([12], [11], 10),
             ([140], [130], 128),
             ([200], [200], 10),

@@ -28,14 +28,14 @@ CAT_BY_HAND = ByHand(
 
 
 def my_cat(
-    codes: list[torch.Tensor], scales: list[float], zeros: list[int], so: float, zo: int
+    codes: list[torch.Tensor], scales: list[float], zeros: list[int], s_o: float, z_o: int
 ) -> torch.Tensor:
     values = [s * (q.to(torch.int32) - z) for q, s, z in zip(codes, scales, zeros, strict=True)]
-    return torch.clamp(torch.round(torch.cat(values) / so) + zo, 0, 255).to(torch.uint8)
+    return torch.clamp(torch.round(torch.cat(values) / s_o) + z_o, 0, 255).to(torch.uint8)
 
 
 def codes_copied(
-    codes: list[Tensor], scales: list[float], zeros: list[int], so: float, zo: int
+    codes: list[Tensor], scales: list[float], zeros: list[int], s_o: float, z_o: int
 ) -> Tensor:
     """You copy the codes, and on the output grid they stand for other values. A copy is right
     only for an input that has the output's qparams."""
@@ -43,41 +43,41 @@ def codes_copied(
 
 
 def first_inputs_qparams(
-    codes: list[Tensor], scales: list[float], zeros: list[int], so: float, zo: int
+    codes: list[Tensor], scales: list[float], zeros: list[int], s_o: float, z_o: int
 ) -> Tensor:
-    """You put everything on the first input's grid, as torch.cat does. Use so and zo."""
+    """You put everything on the first input's grid, as torch.cat does. Use s_o and z_o."""
     return my_cat(codes, scales, zeros, scales[0], zeros[0])
 
 
 def all_read_as_the_first(
-    codes: list[Tensor], scales: list[float], zeros: list[int], so: float, zo: int
+    codes: list[Tensor], scales: list[float], zeros: list[int], s_o: float, z_o: int
 ) -> Tensor:
     """You read all the codes with the first input's qparams. Each input has its own."""
-    return my_cat([torch.cat(codes)], scales[:1], zeros[:1], so, zo)
+    return my_cat([torch.cat(codes)], scales[:1], zeros[:1], s_o, z_o)
 
 
 def zero_points_left_in(
-    codes: list[Tensor], scales: list[float], zeros: list[int], so: float, zo: int
+    codes: list[Tensor], scales: list[float], zeros: list[int], s_o: float, z_o: int
 ) -> Tensor:
     """You scale the raw codes. Subtract each input's own zero point first."""
-    return my_cat(codes, scales, [0] * len(codes), so, zo)
+    return my_cat(codes, scales, [0] * len(codes), s_o, z_o)
 
 
 def eight_bit_overflow(
-    codes: list[Tensor], scales: list[float], zeros: list[int], so: float, zo: int
+    codes: list[Tensor], scales: list[float], zeros: list[int], s_o: float, z_o: int
 ) -> Tensor:
     """q − z is worked out in uint8, where a code below its zero point wraps around.
     Widen the codes before you subtract."""
     wrapped = [q - z for q, z in zip(codes, zeros, strict=True)]
-    return zero_points_left_in(wrapped, scales, zeros, so, zo)
+    return zero_points_left_in(wrapped, scales, zeros, s_o, z_o)
 
 
 def no_clamp(
-    codes: list[Tensor], scales: list[float], zeros: list[int], so: float, zo: int
+    codes: list[Tensor], scales: list[float], zeros: list[int], s_o: float, z_o: int
 ) -> Tensor:
     """The output grid need not cover the inputs. Clamp to 0..255 at the end."""
     values = [s * (q.long() - z) for q, s, z in zip(codes, scales, zeros, strict=True)]
-    return (torch.cat(values) / so).round() + zo
+    return (torch.cat(values) / s_o).round() + z_o
 
 
 CAT = Function(
@@ -90,10 +90,10 @@ CAT = Function(
             "codes": [torch.tensor(q, dtype=torch.uint8) for q in codes],
             "scales": scales,
             "zeros": zeros,
-            "so": so,
-            "zo": zo,
+            "s_o": s_o,
+            "z_o": z_o,
         }
-        for codes, scales, zeros, so, zo in [
+        for codes, scales, zeros, s_o, z_o in [
             ([[10], [34]], [0.5, 0.1], [0, 20], 0.25, 3),
             ([[10], [4]], [0.5, 0.1], [0, 20], 0.25, 9),
             ([[250], [0]], [0.5, 0.1], [0, 20], 0.25, 3),

@@ -32,12 +32,12 @@ def hides_the_bug(sizes: list[float]) -> tuple[bool, str]:
     if len(sizes) > 4 or not all(n % 1 == 0 and 1 <= n <= 16 for n in sizes):
         return False, "Give up to four sizes, each a whole number from 1 to 16."
     a = torch.zeros([int(n) for n in sizes])
-    qb, sb = torch.ones(3), torch.tensor([1.0, 2.0, 4.0])
+    q_b, s_b = torch.ones(3), torch.tensor([1.0, 2.0, 4.0])
     if a.shape[-1] not in (1, 3):
         return False, f"The shapes {tuple(a.shape)} and (3,) don't broadcast: even a + b raises."
     if a.ndim > 1 and a.shape[0] not in (1, 3):
         return False, f"It raises an error: 3 scales don't fit an axis of {a.shape[0]}."
-    right, careless = a + sb * qb, a + sb.reshape(-1, *[1] * (a.ndim - 1)) * qb
+    right, careless = a + s_b * q_b, a + s_b.reshape(-1, *[1] * (a.ndim - 1)) * q_b
     if careless.shape != right.shape:
         return False, f"The shape gives it away: {tuple(careless.shape)} for {tuple(right.shape)}."
     wrong = int((careless != right).sum())
@@ -60,11 +60,16 @@ HIDE_THE_BUG = Puzzle(
 
 
 def my_channel_add(
-    qa: torch.Tensor, sa: torch.Tensor, axis_a: int, qb: torch.Tensor, sb: torch.Tensor, axis_b: int
+    q_a: torch.Tensor,
+    s_a: torch.Tensor,
+    axis_a: int,
+    q_b: torch.Tensor,
+    s_b: torch.Tensor,
+    axis_b: int,
 ) -> torch.Tensor:
-    shape_a, shape_b = [1] * qa.ndim, [1] * qb.ndim
-    shape_a[axis_a], shape_b[axis_b] = len(sa), len(sb)
-    total = sa.reshape(shape_a) * qa + sb.reshape(shape_b) * qb
+    shape_a, shape_b = [1] * q_a.ndim, [1] * q_b.ndim
+    shape_a[axis_a], shape_b[axis_b] = len(s_a), len(s_b)
+    total = s_a.reshape(shape_a) * q_a + s_b.reshape(shape_b) * q_b
     return torch.clamp(torch.round(total), -128, 127).to(torch.int8)
 
 
@@ -73,57 +78,59 @@ def along(scales: Tensor, axis: int, rank: int) -> Tensor:
 
 
 def axis_not_shifted(
-    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+    q_a: Tensor, s_a: Tensor, axis_a: int, q_b: Tensor, s_b: Tensor, axis_b: int
 ) -> Tensor:
     """You count an input's axis among the result's axes, but it moves right when that input has
     fewer. Shape each input's scales for its own rank, and let broadcasting shift them."""
-    rank = max(qa.ndim, qb.ndim)
-    total = along(sa, axis_a, rank) * qa + along(sb, axis_b, rank) * qb
+    rank = max(q_a.ndim, q_b.ndim)
+    total = along(s_a, axis_a, rank) * q_a + along(s_b, axis_b, rank) * q_b
     return total.round().clamp(-128, 127)
 
 
 def scales_left_flat(
-    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+    q_a: Tensor, s_a: Tensor, axis_a: int, q_b: Tensor, s_b: Tensor, axis_b: int
 ) -> Tensor:
     """A flat vector of scales always broadcasts along the last axis. Reshape it first."""
-    return (sa * qa + sb * qb).round().clamp(-128, 127)
+    return (s_a * q_a + s_b * q_b).round().clamp(-128, 127)
 
 
 def one_axis_for_both(
-    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+    q_a: Tensor, s_a: Tensor, axis_a: int, q_b: Tensor, s_b: Tensor, axis_b: int
 ) -> Tensor:
     """You lay b's scales along a's axis. Each input has an axis of its own."""
-    return my_channel_add(qa, sa, axis_a, qb, sb, axis_a)
+    return my_channel_add(q_a, s_a, axis_a, q_b, s_b, axis_a)
 
 
 def minus_one_as_per_tensor(
-    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+    q_a: Tensor, s_a: Tensor, axis_a: int, q_b: Tensor, s_b: Tensor, axis_b: int
 ) -> Tensor:
     """You take axis −1 to mean one scale for the tensor. It is the last axis."""
-    sa, sb = sa[:1] if axis_a == -1 else sa, sb[:1] if axis_b == -1 else sb
-    return my_channel_add(qa, sa, axis_a, qb, sb, axis_b)
+    s_a, s_b = s_a[:1] if axis_a == -1 else s_a, s_b[:1] if axis_b == -1 else s_b
+    return my_channel_add(q_a, s_a, axis_a, q_b, s_b, axis_b)
 
 
 def negative_axis_never_found(
-    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+    q_a: Tensor, s_a: Tensor, axis_a: int, q_b: Tensor, s_b: Tensor, axis_b: int
 ) -> Tensor:
     """A negative axis counts from the right, and no i in range(ndim) equals it. Add the rank."""
-    sa = sa.reshape([-1 if i == axis_a else 1 for i in range(qa.ndim)])
-    sb = sb.reshape([-1 if i == axis_b else 1 for i in range(qb.ndim)])
-    return scales_left_flat(qa, sa, axis_a, qb, sb, axis_b)
+    s_a = s_a.reshape([-1 if i == axis_a else 1 for i in range(q_a.ndim)])
+    s_b = s_b.reshape([-1 if i == axis_b else 1 for i in range(q_b.ndim)])
+    return scales_left_flat(q_a, s_a, axis_a, q_b, s_b, axis_b)
 
 
 def each_operand_rounded_first(
-    qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int
+    q_a: Tensor, s_a: Tensor, axis_a: int, q_b: Tensor, s_b: Tensor, axis_b: int
 ) -> Tensor:
     """Your axes are right, but you round each input before adding, as TVM does. Round once."""
-    a, b = along(sa, axis_a, qa.ndim) * qa, along(sb, axis_b, qb.ndim) * qb
+    a, b = along(s_a, axis_a, q_a.ndim) * q_a, along(s_b, axis_b, q_b.ndim) * q_b
     return (a.round() + b.round()).clamp(-128, 127)
 
 
-def no_clamp(qa: Tensor, sa: Tensor, axis_a: int, qb: Tensor, sb: Tensor, axis_b: int) -> Tensor:
+def no_clamp(
+    q_a: Tensor, s_a: Tensor, axis_a: int, q_b: Tensor, s_b: Tensor, axis_b: int
+) -> Tensor:
     """Your axes are right, but a sum can leave int8. Clamp to −128..127."""
-    return (along(sa, axis_a, qa.ndim) * qa + along(sb, axis_b, qb.ndim) * qb).round()
+    return (along(s_a, axis_a, q_a.ndim) * q_a + along(s_b, axis_b, q_b.ndim) * q_b).round()
 
 
 SQUARE = torch.tensor([[1, 2], [3, -4]], dtype=torch.int8)
@@ -138,8 +145,8 @@ CHANNEL_ADD = Function(
     reference=my_channel_add,
     off_limits=[ops.add, QTensor.dequantize],
     probes=[
-        {"qa": qa, "sa": sa, "axis_a": axis_a, "qb": qb, "sb": sb, "axis_b": axis_b}
-        for qa, sa, axis_a, qb, sb, axis_b in [
+        {"q_a": q_a, "s_a": s_a, "axis_a": axis_a, "q_b": q_b, "s_b": s_b, "axis_b": axis_b}
+        for q_a, s_a, axis_a, q_b, s_b, axis_b in [
             (SQUARE, TWO, 0, SQUARE[1], TWO + 1, 0),
             (SQUARE, TWO, 0, SQUARE, TWO + 1, 0),
             (SQUARE, TWO, 1, SQUARE, TWO + 1, 1),
@@ -168,65 +175,67 @@ Pair = tuple[Tensor, Tensor]
 
 
 def my_product(
-    qa: torch.Tensor,
-    sa: torch.Tensor,
-    za: torch.Tensor,
-    qb: torch.Tensor,
-    sb: torch.Tensor,
-    zb: torch.Tensor,
+    q_a: torch.Tensor,
+    s_a: torch.Tensor,
+    z_a: torch.Tensor,
+    q_b: torch.Tensor,
+    s_b: torch.Tensor,
+    z_b: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    products = (qa.to(torch.int32) - za[:, None]) * (qb.to(torch.int32) - zb)
-    return products, sa[:, None] * sb
+    products = (q_a.to(torch.int32) - z_a[:, None]) * (q_b.to(torch.int32) - z_b)
+    return products, s_a[:, None] * s_b
 
 
 def zero_points_ignored(
-    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+    q_a: Tensor, s_a: Tensor, z_a: Tensor, q_b: Tensor, s_b: Tensor, z_b: Tensor
 ) -> Pair:
     """You multiply the raw codes. Anything times 0.0 is 0.0, so take off the zero points first."""
-    return my_product(qa, sa, 0 * za, qb, sb, 0 * zb)
+    return my_product(q_a, s_a, 0 * z_a, q_b, s_b, 0 * z_b)
 
 
 def raw_codes_in_uint8(
-    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+    q_a: Tensor, s_a: Tensor, z_a: Tensor, q_b: Tensor, s_b: Tensor, z_b: Tensor
 ) -> Pair:
     """You multiply the raw codes, zero points and all, and in uint8, where the product wraps
     around. Widen, subtract the zero points, then multiply."""
-    return qa * qb, sa[:, None] * sb
+    return q_a * q_b, s_a[:, None] * s_b
 
 
 def eight_bit_overflow(
-    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+    q_a: Tensor, s_a: Tensor, z_a: Tensor, q_b: Tensor, s_b: Tensor, z_b: Tensor
 ) -> Pair:
     """Your products overflow eight bits and wrap around. Widen the codes to int32 first."""
-    return (qa - za[:, None]) * (qb - zb), sa[:, None] * sb
+    return (q_a - z_a[:, None]) * (q_b - z_b), s_a[:, None] * s_b
 
 
 def sixteen_bit_overflow(
-    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+    q_a: Tensor, s_a: Tensor, z_a: Tensor, q_b: Tensor, s_b: Tensor, z_b: Tensor
 ) -> Pair:
     """A product can reach 255 · 255, and int16 ends at 32,767. Widen the codes to int32."""
-    products, scales = my_product(qa, sa, za, qb, sb, zb)
+    products, scales = my_product(q_a, s_a, z_a, q_b, s_b, z_b)
     return products.to(torch.int16), scales
 
 
 def zero_points_left_flat(
-    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+    q_a: Tensor, s_a: Tensor, z_a: Tensor, q_b: Tensor, s_b: Tensor, z_b: Tensor
 ) -> Pair:
     """a's zero points belong to its rows, like its scales. Give them the shape (rows, 1) too."""
-    return (qa.long() - za) * (qb.long() - zb), sa[:, None] * sb
+    return (q_a.long() - z_a) * (q_b.long() - z_b), s_a[:, None] * s_b
 
 
 def scales_paired_off(
-    qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor
+    q_a: Tensor, s_a: Tensor, z_a: Tensor, q_b: Tensor, s_b: Tensor, z_b: Tensor
 ) -> Pair:
-    """sa * sb pairs row i with column i, and no others. Every row meets every column, so the
-    scales form a table: make sa a column first."""
-    return my_product(qa, sa, za, qb, sb, zb)[0], sa * sb
+    """s_a * s_b pairs row i with column i, and no others. Every row meets every column, so the
+    scales form a table: make s_a a column first."""
+    return my_product(q_a, s_a, z_a, q_b, s_b, z_b)[0], s_a * s_b
 
 
-def scales_added(qa: Tensor, sa: Tensor, za: Tensor, qb: Tensor, sb: Tensor, zb: Tensor) -> Pair:
-    """One step of a times one step of b is sa · sb. Multiply the scales."""
-    return my_product(qa, sa, za, qb, sb, zb)[0], sa[:, None] + sb
+def scales_added(
+    q_a: Tensor, s_a: Tensor, z_a: Tensor, q_b: Tensor, s_b: Tensor, z_b: Tensor
+) -> Pair:
+    """One step of a times one step of b is s_a · s_b. Multiply the scales."""
+    return my_product(q_a, s_a, z_a, q_b, s_b, z_b)[0], s_a[:, None] + s_b
 
 
 PRODUCT = Function(
@@ -236,14 +245,14 @@ PRODUCT = Function(
     off_limits=[ops.mul],
     probes=[
         {
-            "qa": torch.tensor(qa, dtype=torch.uint8),
-            "sa": torch.tensor([0.5, 0.1]),
-            "za": torch.tensor([2, 9], dtype=torch.uint8),
-            "qb": torch.tensor(qb, dtype=torch.uint8),
-            "sb": torch.tensor(sb),
-            "zb": torch.tensor(zb, dtype=torch.uint8),
+            "q_a": torch.tensor(q_a, dtype=torch.uint8),
+            "s_a": torch.tensor([0.5, 0.1]),
+            "z_a": torch.tensor([2, 9], dtype=torch.uint8),
+            "q_b": torch.tensor(q_b, dtype=torch.uint8),
+            "s_b": torch.tensor(s_b),
+            "z_b": torch.tensor(z_b, dtype=torch.uint8),
         }
-        for qa, qb, sb, zb in [
+        for q_a, q_b, s_b, z_b in [
             ([[5, 2], [10, 12]], [[3, 7], [4, 6]], [0.2, 3.0], [1, 4]),
             ([[0, 40], [3, 200]], [[9, 50], [0, 1]], [0.2, 3.0], [1, 4]),
             (
@@ -265,7 +274,7 @@ PRODUCT = Function(
     ),
     hints=[
         "a's scales and zero points need the shape (rows, 1). b's broadcast as they are.",
-        "Widen to torch.int32, subtract, multiply. The scales are sa[:, None] * sb.",
+        "Widen to torch.int32, subtract, multiply. The scales are s_a[:, None] * s_b.",
     ],
 )
 

@@ -193,44 +193,46 @@ SATURATE_THE_SUM = Puzzle(
 )
 
 
-def my_onnx_matmul(x: torch.Tensor, w: torch.Tensor, z_x: int, r: float, z_o: int) -> torch.Tensor:
-    acc = (x.long() - z_x) @ w.long()
+def my_onnx_matmul(
+    q_x: torch.Tensor, q_w: torch.Tensor, z_x: int, r: float, z_o: int
+) -> torch.Tensor:
+    acc = (q_x.long() - z_x) @ q_w.long()
     return (torch.round(acc.float() * r) + z_o).clamp(0, 255).to(torch.uint8)
 
 
-def accumulated(x: Tensor, w: Tensor, z_x: int) -> Tensor:
-    return (x.long() - z_x) @ w.long()
+def accumulated(q_x: Tensor, q_w: Tensor, z_x: int) -> Tensor:
+    return (q_x.long() - z_x) @ q_w.long()
 
 
-def multiplying_in_float64(x: Tensor, w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
+def multiplying_in_float64(q_x: Tensor, q_w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
     """You multiply in float64. ONNX Runtime's float32 product can land exactly on a tie where
     yours is a hair to one side. Convert the accumulator to float32 first."""
-    return ((accumulated(x, w, z_x).double() * r).round() + z_o).clamp(0, 255)
+    return ((accumulated(q_x, q_w, z_x).double() * r).round() + z_o).clamp(0, 255)
 
 
-def ties_away(x: Tensor, w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
+def ties_away(q_x: Tensor, q_w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
     """Your ties go away from zero, which is LiteRT's convention. ONNX Runtime's go to even."""
-    return (round_away(accumulated(x, w, z_x) * r) + z_o).clamp(0, 255)
+    return (round_away(accumulated(q_x, q_w, z_x) * r) + z_o).clamp(0, 255)
 
 
-def z_before_rounding(x: Tensor, w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
+def z_before_rounding(q_x: Tensor, q_w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
     """You add z_o before you round, so an odd z_o sends ties the other way. Round first."""
-    return (accumulated(x, w, z_x) * r + z_o).round().clamp(0, 255)
+    return (accumulated(q_x, q_w, z_x) * r + z_o).round().clamp(0, 255)
 
 
-def subtracting_in_uint8(x: Tensor, w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
-    """x − z_x wraps around in uint8. Widen x before you subtract."""
-    return my_onnx_matmul(x - z_x, w, 0, r, z_o)
+def subtracting_in_uint8(q_x: Tensor, q_w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
+    """q_x − z_x wraps around in uint8. Widen q_x before you subtract."""
+    return my_onnx_matmul(q_x - z_x, q_w, 0, r, z_o)
 
 
-def z_x_ignored(x: Tensor, w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
+def z_x_ignored(q_x: Tensor, q_w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
     """You multiply the raw codes. Subtract z_x first."""
-    return my_onnx_matmul(x, w, 0, r, z_o)
+    return my_onnx_matmul(q_x, q_w, 0, r, z_o)
 
 
-def no_clamp(x: Tensor, w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
+def no_clamp(q_x: Tensor, q_w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
     """That code does not exist in uint8. Clamp to the range from 0 to 255."""
-    return (accumulated(x, w, z_x) * r).round() + z_o
+    return (accumulated(q_x, q_w, z_x) * r).round() + z_o
 
 
 ONNX_MATMUL = Function(
@@ -240,13 +242,13 @@ ONNX_MATMUL = Function(
     off_limits=[onnxruntime.linear],
     probes=[
         {
-            "x": torch.tensor(x, dtype=torch.uint8),
-            "w": torch.tensor(w, dtype=torch.int8),
+            "q_x": torch.tensor(q_x, dtype=torch.uint8),
+            "q_w": torch.tensor(q_w, dtype=torch.int8),
             "z_x": z_x,
             "r": float(torch.tensor(r)),
             "z_o": z_o,
         }
-        for x, w, z_x, r, z_o in [
+        for q_x, q_w, z_x, r, z_o in [
             ([[10]], [[3]], 1, 0.25, 10),
             ([[1]], [[3]], 10, 0.25, 10),
             ([[5]], [[2]], 0, 0.25, 0),
@@ -265,7 +267,7 @@ ONNX_MATMUL = Function(
         no_clamp,
     ),
     hints=[
-        "First the accumulator, in int64: (x.long() - z_x) @ w.long().",
+        "First the accumulator, in int64: (q_x.long() - z_x) @ q_w.long().",
         "Then .float(), times r, torch.round, plus z_o, and a clamp.",
     ],
 )

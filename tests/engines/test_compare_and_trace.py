@@ -95,9 +95,11 @@ def test_a_trace_starts_at_the_operands_and_ends_at_the_result(engine, op, extra
         steps = {name.split()[0]: value.long() for name, value in reversed(followed.steps)}
         if op in ("add", "sub"):
             a, b = torch.broadcast_tensors(arguments[0].codes, arguments[1].codes)
-            assert (steps["a"], steps["b"]) == (a[at], b[at])
+            assert (steps["q_a"], steps["q_b"]) == (a[at], b[at])
         else:
-            assert ((steps["x"] - steps["z_x"]) * (steps["w"] - steps["z_w"])).sum() == steps["acc"]
+            assert ((steps["q_x"] - steps["z_x"]) * (steps["q_w"] - steps["z_w"])).sum() == steps[
+                "acc"
+            ]
 
 
 def test_a_trace_runs_the_engine_s_own_code(monkeypatch):

@@ -8,24 +8,24 @@ import qlab
 from qlab import QParams, QTensor
 
 
-def add_by_ratios(qa, sa, za, qb, sb, zb, so, zo):
-    steps = (qa.double() - za) * (sa / so) + (qb.double() - zb) * (sb / so)
-    return (steps.round() + zo).clamp(0, 255)
+def add_by_ratios(q_a, s_a, z_a, q_b, s_b, z_b, s_o, z_o):
+    steps = (q_a.double() - z_a) * (s_a / s_o) + (q_b.double() - z_b) * (s_b / s_o)
+    return (steps.round() + z_o).clamp(0, 255)
 
 
-def add_by_reciprocal(qa, sa, za, qb, sb, zb, so, zo):
-    total = sa * qa - sa * za + sb * qb - sb * zb
-    return ((total * (1 / so)).round() + zo).clip(0, 255).byte()
+def add_by_reciprocal(q_a, s_a, z_a, q_b, s_b, z_b, s_o, z_o):
+    total = s_a * q_a - s_a * z_a + s_b * q_b - s_b * z_b
+    return ((total * (1 / s_o)).round() + z_o).clip(0, 255).byte()
 
 
-def add_in_numpy(qa, sa, za, qb, sb, zb, so, zo):
-    total = sa * (qa.astype(int) - za) + sb * (qb.astype(int) - zb)
-    return np.clip(np.rint(total / so) + zo, 0, 255).astype(np.uint8)
+def add_in_numpy(q_a, s_a, z_a, q_b, s_b, z_b, s_o, z_o):
+    total = s_a * (q_a.astype(int) - z_a) + s_b * (q_b.astype(int) - z_b)
+    return np.clip(np.rint(total / s_o) + z_o, 0, 255).astype(np.uint8)
 
 
-def add_with_qlab(qa, sa, za, qb, sb, zb, so, zo):
-    a, b = QTensor(qa, QParams(sa, za, "uint8")), QTensor(qb, QParams(sb, zb, "uint8"))
-    return qlab.add(a, b, QParams(so, zo, "uint8")).codes
+def add_with_qlab(q_a, s_a, z_a, q_b, s_b, z_b, s_o, z_o):
+    a, b = QTensor(q_a, QParams(s_a, z_a, "uint8")), QTensor(q_b, QParams(s_b, z_b, "uint8"))
+    return qlab.add(a, b, QParams(s_o, z_o, "uint8")).codes
 
 
 @pytest.mark.parametrize(
@@ -34,9 +34,9 @@ def add_with_qlab(qa, sa, za, qb, sb, zb, so, zo):
         ("add", add_by_ratios),
         ("add", add_by_reciprocal),
         ("add", add_in_numpy),
-        ("shared-add", lambda qa, qb, z: (qa.short() + qb - z).clamp(0, 255)),
-        ("shared-add", lambda qa, qb, z: ((qa.long() - z) + (qb.long() - z) + z).clip(0, 255)),
-        ("shared-add", lambda qa, qb, z: np.clip(qa.astype(np.int32) + qb - z, 0, 255)),
+        ("shared-add", lambda q_a, q_b, z: (q_a.short() + q_b - z).clamp(0, 255)),
+        ("shared-add", lambda q_a, q_b, z: ((q_a.long() - z) + (q_b.long() - z) + z).clip(0, 255)),
+        ("shared-add", lambda q_a, q_b, z: np.clip(q_a.astype(np.int32) + q_b - z, 0, 255)),
         ("hasty-add", [4, 4]),
         ("hasty-add", torch.tensor([13, 5])),
         ("sum-grid-by-hand", [5.25 / 7, 3.0]),
@@ -56,8 +56,8 @@ def test_the_references_give_the_codes_of_qlabs_add():
     general, shared = qlab.exercise("add"), qlab.exercise("shared-add")
     for probe in general.probes:
         assert general.reference(**probe).equal(add_with_qlab(**probe))
-    for qa, qb, z in (probe.values() for probe in shared.probes):
-        assert shared.reference(qa, qb, z).equal(add_with_qlab(qa, 0.3, z, qb, 0.3, z, 0.3, z))
+    for q_a, q_b, z in (probe.values() for probe in shared.probes):
+        assert shared.reference(q_a, q_b, z).equal(add_with_qlab(q_a, 0.3, z, q_b, 0.3, z, 0.3, z))
 
 
 def test_calling_qlabs_add_is_no_answer():

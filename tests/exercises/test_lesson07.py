@@ -8,21 +8,21 @@ import qlab
 from qlab import QParams, QTensor
 
 
-def cat_by_ratios(codes, scales, zeros, so, zo):
+def cat_by_ratios(codes, scales, zeros, s_o, z_o):
     parts = []
     for i, q in enumerate(codes):
-        parts.append(((q.double() - zeros[i]) * (scales[i] / so)).round() + zo)
+        parts.append(((q.double() - zeros[i]) * (scales[i] / s_o)).round() + z_o)
     return torch.cat(parts).clamp(0, 255)
 
 
-def cat_by_reciprocal(codes, scales, zeros, so, zo):
+def cat_by_reciprocal(codes, scales, zeros, s_o, z_o):
     values = torch.cat([s * q - s * z for q, s, z in zip(codes, scales, zeros, strict=True)])
-    return ((values * (1 / so)).round() + zo).clip(0, 255).byte()
+    return ((values * (1 / s_o)).round() + z_o).clip(0, 255).byte()
 
 
-def cat_in_numpy(codes, scales, zeros, so, zo):
+def cat_in_numpy(codes, scales, zeros, s_o, z_o):
     values = [s * (q.astype(int) - z) for q, s, z in zip(codes, scales, zeros, strict=True)]
-    return np.clip(np.rint(np.concatenate(values) / so) + zo, 0, 255)
+    return np.clip(np.rint(np.concatenate(values) / s_o) + z_o, 0, 255)
 
 
 def union_in_float32(scales, zeros):
@@ -70,9 +70,9 @@ def test_the_puzzle_refuses_inputs_that_one_order_saves(values):
 
 def test_the_reference_gives_the_codes_of_qlabs_cat():
     exercise = qlab.exercise("cat")
-    for *given, so, zo in (probe.values() for probe in exercise.probes):
-        ours = qlab.cat(inputs(*given), qparams=QParams(so, zo, "uint8"))
-        assert exercise.reference(*given, so, zo).equal(ours.codes)
+    for *given, s_o, z_o in (probe.values() for probe in exercise.probes):
+        ours = qlab.cat(inputs(*given), qparams=QParams(s_o, z_o, "uint8"))
+        assert exercise.reference(*given, s_o, z_o).equal(ours.codes)
 
 
 def test_the_union_is_the_grid_that_qlabs_cat_chooses():

@@ -8,37 +8,37 @@ import qlab
 from qlab import QParams, QTensor
 
 
-def add_by_moving_axes(qa, sa, axis_a, qb, sb, axis_b):
-    a = (qa.movedim(axis_a, -1) * sa.double()).movedim(-1, axis_a)
-    b = (qb.movedim(axis_b, -1) * sb.double()).movedim(-1, axis_b)
+def add_by_moving_axes(q_a, s_a, axis_a, q_b, s_b, axis_b):
+    a = (q_a.movedim(axis_a, -1) * s_a.double()).movedim(-1, axis_a)
+    b = (q_b.movedim(axis_b, -1) * s_b.double()).movedim(-1, axis_b)
     return (a + b).round().clamp(-128, 127)
 
 
-def add_by_shifting_axes(qa, sa, axis_a, qb, sb, axis_b):
-    rank, total = max(qa.ndim, qb.ndim), 0
-    for q, s, axis in [(qa, sa, axis_a), (qb, sb, axis_b)]:
+def add_by_shifting_axes(q_a, s_a, axis_a, q_b, s_b, axis_b):
+    rank, total = max(q_a.ndim, q_b.ndim), 0
+    for q, s, axis in [(q_a, s_a, axis_a), (q_b, s_b, axis_b)]:
         shifted = axis % q.ndim + rank - q.ndim
         total = total + q * s.view([-1 if i == shifted else 1 for i in range(rank)])
     return total.round().clip(-128, 127).char()
 
 
-def add_in_numpy(qa, sa, axis_a, qb, sb, axis_b):
-    a = np.apply_along_axis(lambda run: run * sa, axis_a, qa.astype(float))
-    b = np.apply_along_axis(lambda run: run * sb, axis_b, qb.astype(float))
+def add_in_numpy(q_a, s_a, axis_a, q_b, s_b, axis_b):
+    a = np.apply_along_axis(lambda run: run * s_a, axis_a, q_a.astype(float))
+    b = np.apply_along_axis(lambda run: run * s_b, axis_b, q_b.astype(float))
     return np.clip(np.rint(a + b), -128, 127)
 
 
-def product_by_transposing(qa, sa, za, qb, sb, zb):
-    return (qa.T.long() - za).T * (qb.long() - zb), torch.outer(sa, sb)
+def product_by_transposing(q_a, s_a, z_a, q_b, s_b, z_b):
+    return (q_a.T.long() - z_a).T * (q_b.long() - z_b), torch.outer(s_a, s_b)
 
 
-def product_in_four_terms(qa, sa, za, qb, sb, zb):
-    qa, qb, za, zb = qa.double(), qb.double(), za.double().unsqueeze(1), zb.double()
-    return [qa * qb - za * qb - zb * qa + za * zb, sa.double().unsqueeze(1) * sb]
+def product_in_four_terms(q_a, s_a, z_a, q_b, s_b, z_b):
+    q_a, q_b, z_a, z_b = q_a.double(), q_b.double(), z_a.double().unsqueeze(1), z_b.double()
+    return [q_a * q_b - z_a * q_b - z_b * q_a + z_a * z_b, s_a.double().unsqueeze(1) * s_b]
 
 
-def product_in_numpy(qa, sa, za, qb, sb, zb):
-    return (qa.astype(int) - za.reshape(-1, 1)) * (qb.astype(int) - zb), np.outer(sa, sb)
+def product_in_numpy(q_a, s_a, z_a, q_b, s_b, z_b):
+    return (q_a.astype(int) - z_a.reshape(-1, 1)) * (q_b.astype(int) - z_b), np.outer(s_a, s_b)
 
 
 @pytest.mark.parametrize(
@@ -78,14 +78,14 @@ def test_the_puzzle_says_why_a_shape_hides_nothing(shape, reason):
 def test_the_references_give_the_codes_of_qlabs_ops():
     add, product = qlab.exercise("channel-add"), qlab.exercise("channel-product")
     for probe in add.probes:
-        qa, sa, axis_a, qb, sb, axis_b = probe.values()
-        a = QTensor(qa, QParams(sa, 0, "int8", axis=axis_a))
-        b = QTensor(qb, QParams(sb, 0, "int8", axis=axis_b))
+        q_a, s_a, axis_a, q_b, s_b, axis_b = probe.values()
+        a = QTensor(q_a, QParams(s_a, 0, "int8", axis=axis_a))
+        b = QTensor(q_b, QParams(s_b, 0, "int8", axis=axis_b))
         assert add.reference(**probe).equal(qlab.add(a, b, QParams(1.0, 0, "int8")).codes)
     for probe in product.probes:
-        qa, sa, za, qb, sb, zb = probe.values()
-        a = QTensor(qa, QParams(sa, za, "uint8", axis=0))
-        b = QTensor(qb, QParams(sb, zb, "uint8", axis=1))
+        q_a, s_a, z_a, q_b, s_b, z_b = probe.values()
+        a = QTensor(q_a, QParams(s_a, z_a, "uint8", axis=0))
+        b = QTensor(q_b, QParams(s_b, z_b, "uint8", axis=1))
         integers, scales = product.reference(**probe)
         own_grid = QParams(scales, 0, "int32", axis=1, block_size=1)
         assert integers.equal(qlab.mul(a, b, own_grid).codes)

@@ -72,8 +72,8 @@ def test_rounding_twice_is_litert_s():
 
 def test_the_matrix_product_is_onnx_runtime_s():
     for probe in qlab.exercise("onnx-matmul").probes:
-        x = QTensor(probe["x"], QParams(probe["r"], probe["z_x"], "uint8"))
-        weight = QTensor(probe["w"].T, QParams(1.0, 0, "int8"))
+        x = QTensor(probe["q_x"], QParams(probe["r"], probe["z_x"], "uint8"))
+        weight = QTensor(probe["q_w"].T, QParams(1.0, 0, "int8"))
         wanted = engines.onnxruntime.linear(x, weight, None, QParams(1.0, probe["z_o"], "uint8"))
         assert my_onnx_matmul(**probe).equal(wanted.codes)
 

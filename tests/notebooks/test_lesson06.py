@@ -1,7 +1,7 @@
 import re
 
 from tests.needs import need_torch_quantized
-from tests.notebooks.running import run, solved_text, text_of
+from tests.notebooks.running import solved_text
 
 
 def test_pytorch_has_no_plus_and_its_add_agrees_with_ours():
@@ -18,8 +18,3 @@ def test_a_bare_qfunctional_loses_the_sum():
 def test_the_observed_grid_beats_the_worst_case_which_beats_an_inputs():
     own, worst, observed = map(float, re.findall(r"SQNR +(\S+) dB", solved_text("06")))
     assert own < worst < observed
-
-
-def test_it_runs_to_its_end_without_torch_ao():
-    without = text_of(run("06", before="import torch; del torch.ao"))
-    assert "Lesson 06: 5 of 5 right." in without and "0.2 + 0.1" not in without

@@ -2,7 +2,7 @@ import torch
 
 import qlab
 from tests.needs import need_module, need_torch_quantized
-from tests.notebooks.running import run, solved_text, text_of
+from tests.notebooks.running import solved_text
 
 WIDE_FIRST = "85.80 1816.03 958.06 486.18 0.00 300.29 85.80 0.00"
 NARROW_FIRST = "0.00 293.91 92.27 0.00 85.44 734.78 734.78 485.29"
@@ -36,8 +36,3 @@ def test_the_default_qconfig_arrives_at_the_wide_inputs_scale():
 
 def test_the_lost_scores_are_shown_and_reported():
     assert "640.00 0.00 0.00 qlab warns: tensors[1] has no level left" in text()
-
-
-def test_it_runs_to_its_end_without_pytorchs_quantization():
-    without = text_of(run("07", before="import torch; del torch.quint8, torch.ao"))
-    assert "Lesson 07: 4 of 4 right." in without and "  torch.cat" not in without

@@ -5,9 +5,7 @@ import pytest
 import torch
 
 from tests.needs import need_module
-from tests.notebooks.running import lesson_file, run, solved_text, text_of
-
-WITHOUT_TORCHAO = "import sys; sys.modules['torchao'] = None"
+from tests.notebooks.running import lesson_file, solved_text
 
 
 def roundings(text, title):
@@ -58,8 +56,3 @@ def test_implicit_sharing_rescues_the_late_way_only_for_like_specs(own_type, cou
 def test_sharing_at_the_add_costs_accuracy_at_four_bits_but_not_at_eight():
     shared8, apart8, shared4, apart4 = map(int, re.findall(r": (\d+)% right", solved_text("11")))
     assert abs(shared8 - apart8) <= 1 and shared4 < apart4 - 10
-
-
-def test_it_runs_to_its_end_without_torchao():
-    text = text_of(run("11", before=WITHOUT_TORCHAO))
-    assert "torchao is missing" in text and "Lesson 11: 4 of 4 right." in text

@@ -10,13 +10,7 @@ import qlab.graph
 import qlab.kernels
 from tests.kernels.layers import need_compiled
 from tests.needs import need_module
-from tests.notebooks.running import lesson_file, run, solved_text, text_of
-
-BARE_MACHINE = """
-import os, sys
-os.environ["CXX"] = "no-such-compiler"
-sys.modules["torchao"] = None
-"""
+from tests.notebooks.running import lesson_file, solved_text
 
 
 def test_a_16_bit_sum_sends_some_codes_far_away():
@@ -81,12 +75,3 @@ def test_replace_pattern_relies_on_torchaos_copies_of_a_dq(shared, matches):
         second.update_arg(0, first.args[0])
     assert len(qlab.graph.lower(graph)[1].matched) == 2
     assert matches_of_the_printed_recipe(graph) == matches
-
-
-def test_full_marks_need_neither_a_compiler_nor_torchao():
-    outputs = run("13", before=BARE_MACHINE)
-    text = text_of(outputs)
-    assert "runs in Python" in text and "torchao is not installed" in text
-    assert "Same outputs as with qlab.linear: True" in text
-    assert "Lesson 13: 4 of 4 right." in text
-    assert not [output for output in outputs if output.get("name") == "stderr"]

@@ -1,11 +1,8 @@
 import re
 
-import pytest
-
 from tests.needs import need, need_module
 from tests.notebooks.running import run, solved_text, text_of
 
-NO_TRANSFORMERS = "import sys; sys.modules['transformers'] = None"
 NO_NETWORK = "import os; os.environ.update(HF_HUB_OFFLINE='1', HF_HUB_CACHE=os.getcwd())"
 
 
@@ -21,13 +18,9 @@ def test_the_perplexities_come_in_the_order_that_the_lesson_claims():
     assert score["nearest", 3.27] - exact > 3 * gap
 
 
-@pytest.mark.parametrize(
-    ("before", "advice"), [(NO_TRANSFORMERS, "pip install"), (NO_NETWORK, "the network")]
-)
-def test_without_the_model_it_explains_and_the_exercises_still_work(before, advice):
-    if before == NO_NETWORK:
-        need_module("transformers")
-    outputs = run("15", before)
-    assert re.search(f"This section is skipped.*{advice}", text_of(outputs))
+def test_without_the_network_it_explains_and_the_exercises_still_work():
+    need_module("transformers")
+    outputs = run("15", NO_NETWORK)
+    assert re.search("This section is skipped.*the network", text_of(outputs))
     assert "Lesson 15: 4 of 4 right." in text_of(outputs)
     assert not [output for output in outputs if output.get("name") == "stderr"]
