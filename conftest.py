@@ -2,8 +2,11 @@
 
 import os
 
+import pytest
 import torch
 from hypothesis import settings
+
+from tests.needs import need_language_model, need_module
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -11,3 +14,11 @@ settings.load_profile("quick")
 # The suite runs in two processes, with kernels beside them. More threads would only fight.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def what_a_docstring_needs(request):
+    if request.node.name == "qlab.graph.torchao_quantizer.torchao_quantizer":
+        need_module("torchao")
+    if request.node.name == "qlab.language.loading.load_model":
+        need_language_model()

@@ -35,7 +35,7 @@ from qlab.ops import (
 )
 
 if TYPE_CHECKING:
-    from qlab import engines, explorers, graph, kernels, language, training
+    from qlab import engines, exercises, explorers, graph, kernels, language, training
     from qlab.exercises.course import exercise, progress
     from qlab.explorers.tensors import explore
     from qlab.graph.diagnosis import diagnose
@@ -59,6 +59,7 @@ __all__ = [
     "diagnose",
     "engines",
     "exercise",
+    "exercises",
     "explore",
     "explorers",
     "fake_quantize",

@@ -13,6 +13,11 @@ from qlab.classroom.limits import Limits
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    options = make_parser().parse_args(arguments)
+    options.run(options)
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("qlab", description="Learn neural-network quantization.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -34,9 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     grader.set_defaults(run=grade)
 
     commands.add_parser("doctor", help="check this installation").set_defaults(run=doctor)
-
-    options = parser.parse_args(arguments)
-    options.run(options)
+    return parser
 
 
 def add_grading_options(grader: argparse.ArgumentParser) -> None:

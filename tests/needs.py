@@ -6,6 +6,8 @@ import os
 import pytest
 import torch
 
+import qlab
+
 
 def need(present, reason):
     """Skip with the reason on a user's machine. In CI nothing may be missing, so fail."""
@@ -22,3 +24,10 @@ def need_module(name):
 
 def need_torch_quantized():
     need(hasattr(torch, "quint8"), f"PyTorch {torch.__version__} has no quantized tensors")
+
+
+def need_language_model():
+    try:
+        return qlab.language.load_model()
+    except (ImportError, OSError) as error:
+        need(False, str(error))

@@ -69,7 +69,11 @@ class QParams:
         return s * (self.dtype.qmin - z), s * (self.dtype.qmax - z)
 
     def broadcast_to(self, shape: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """s and z, shaped so that each lines up with its own values in a tensor of this shape."""
+        """s and z, shaped so that each lines up with its own values in a tensor of this shape.
+
+        >>> QParams([0.5, 2.0], 0, "int8", axis=0).broadcast_to((2, 3))[0].tolist()
+        [[0.5], [2.0]]
+        """
         return (
             spread(self.scale, shape, self.axis, self.block_size),
             spread(self.zero_point, shape, self.axis, self.block_size),

@@ -35,6 +35,7 @@ class QTensor:
 
     @property
     def shape(self) -> torch.Size:
+        """The shape of the codes, and so of the values."""
         return self.codes.shape
 
     def int_repr(self) -> Tensor:
@@ -70,7 +71,11 @@ class QTensor:
 
     @staticmethod
     def unpack(data: bytes, shape: Sequence[int], qparams: QParams) -> "QTensor":
-        """The QTensor whose `pack()` gave these bytes."""
+        """The QTensor whose `pack()` gave these bytes.
+
+        >>> QTensor.unpack(bytes([0x21, 0x0F]), [3], QParams(1.0, 0, "int4")).codes.tolist()
+        [1, 2, -1]
+        """
         check_qparams(qparams)
         codes = packing.unpack(data, math.prod(shape), qparams.dtype)
         return QTensor(codes.reshape(tuple(shape)), qparams)

@@ -13,7 +13,13 @@ from qlab.ops.sharing import as_list
 
 
 class Unsupported(NotImplementedError, ValueError):
-    """The input makes sense, but this engine has no kernel for it, or would overflow on it."""
+    """The input makes sense, but this engine has no kernel for it, or would overflow on it.
+
+    >>> from qlab.engines import tvm
+    >>> tvm.cat([])
+    Traceback (most recent call last):
+    qlab.engines.limits.Unsupported: qlab has no measured cat for TVM. Use qlab.cat, or ...
+    """
 
 
 def missing(engine: str, op: str) -> Callable[..., NoReturn]:

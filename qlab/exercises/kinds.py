@@ -23,7 +23,11 @@ Probe = dict[str, Any]  # One call's arguments by name, in the function's order.
 
 
 class Mistake(NamedTuple):
-    """A known wrong answer, and what to tell a learner whose answer behaves like it."""
+    """A known wrong answer, and what to tell a learner whose answer behaves like it.
+
+    >>> Mistake("zero forgotten", 8, "Zero takes one of the eight upper codes.").answer
+    8
+    """
 
     name: str
     answer: Any
@@ -31,7 +35,14 @@ class Mistake(NamedTuple):
 
 
 def mistakes(*functions: Callable[..., Any]) -> list[Mistake]:
-    """Mistakes written as small functions: the docstring is the diagnosis."""
+    """Mistakes written as small functions: the docstring is the diagnosis.
+
+    >>> def counting_steps(bits):
+    ...     "Codes start at 0, so there is one more."
+    ...     return 2**bits - 1
+    >>> [(mistake.name, mistake.diagnosis) for mistake in mistakes(counting_steps)]
+    [('counting steps', 'Codes start at 0, so there is one more.')]
+    """
     return [
         Mistake(f.__name__.replace("_", " "), f, " ".join((f.__doc__ or "").split()))
         for f in functions
@@ -85,13 +96,22 @@ def is_blank(answer: Any) -> bool:
 
 @dataclass(kw_only=True, repr=False)
 class Function(Exercise):
-    """Write a function. It is compared with the reference on each probe."""
+    """Write a function. It is compared with the reference on each probe.
+
+    >>> top = Function(
+    ...     id="top", name="my_top", reference=lambda s, z: s * (7 - z),
+    ...     probes=[{"s": 0.5, "z": 2}], hints=["Dequantize the code 7."],
+    ... )
+    >>> top.check(lambda s, z: s * 7)
+    Not yet. For s = 0.5, z = 2 you return 3.5; the answer is 2.5.
+    """
 
     probes: Sequence[Probe]
     off_limits: Sequence[Callable[..., Any]] = ()  # qlab's own version of the answer
     tolerance: float = FLOAT32_TOLERANCE
 
     def solution(self) -> Text:
+        """The reference function's source."""
         return Text(inspect.getsource(self.reference).rstrip())
 
     def _judge(self, answer: Any) -> Verdict:
@@ -145,11 +165,21 @@ def explain(probe: Probe, outcome: Outcome, wanted: Any, mistake: Mistake | None
 
 @dataclass(kw_only=True, repr=False)
 class ByHand(Exercise):
-    """Work out a value on paper. A wrong answer is not shown the right one."""
+    """Work out a value on paper. A wrong answer is not shown the right one.
+
+    >>> top_code = ByHand(
+    ...     id="top-code", name="hand_top", reference=7, working="Four signed bits hold -8 to 7.",
+    ...     mistakes=[Mistake("zero forgotten", 8, "Zero takes one of the eight upper codes.")],
+    ...     hints=["Half of the 16 codes are negative."],
+    ... )
+    >>> top_code.check(8)
+    Not yet. Zero takes one of the eight upper codes.
+    """
 
     working: str
 
     def solution(self) -> Text:
+        """The reference value, under its working."""
         comments = "".join(f"# {line}\n" for line in inspect.cleandoc(self.working).splitlines())
         return Text(f"{comments}{self.name} = {self.reference!r}")
 
@@ -181,7 +211,16 @@ class ByHand(Exercise):
 
 @dataclass(kw_only=True, repr=False)
 class Puzzle(ByHand):
-    """Find an input that breaks something. Many do; the reference is one of them."""
+    """Find an input that breaks something. Many do; the reference is one of them.
+
+    >>> tie = Puzzle(
+    ...     id="tie", name="odd_one", reference=0.5, form="one number", shape=(),
+    ...     attempt=lambda x: (round(x + 1) != round(x) + 1, f"{x} rounds to {round(x)}."),
+    ...     working="Ties go to even.", hints=["Try a tie."],
+    ... )
+    >>> tie.check(2.5)
+    Right. 2.5 rounds to 2. Ties go to even.
+    """
 
     form: str  # What to give, such as "one number".
     shape: tuple[int | None, ...]  # None stands for any length.

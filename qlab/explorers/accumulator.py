@@ -23,7 +23,14 @@ TERMS = ["Σ q_x·q_w", "−z_w·Σq_x", "−z_x·Σq_w", "K·z_x·z_w"]
 
 
 class Accumulator(Explorer):
-    """A 2×4 by 4×3 product on codes. Controls: row, column, depth, z_x, z_w."""
+    """A 2×4 by 4×3 product on codes: acc = Σ(q_x − z_x)(q_w − z_w), and its four terms.
+
+    Controls: row, column, depth, z_x, z_w.
+
+    >>> Accumulator(depth=1)  # (5 − 2) · (3 − 1)
+    With 1 of 4 products added, the accumulator holds 6, which stands for 0.5 · 0.25 · 6 = 0.75.
+    The raw codes alone give 15.
+    """
 
     _size = (9, 4.7)
 

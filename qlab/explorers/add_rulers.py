@@ -32,7 +32,14 @@ class Arrow:
 
 
 class AddRulers(Explorer):
-    """Three rulers for a + b. Controls: code_a, code_b, shared, scale_b, scale_out."""
+    """Three rulers for a + b. When all three share their qparams, q_o = q_a + q_b − z.
+
+    Controls: code_a, code_b, shared, scale_b, scale_out.
+
+    >>> AddRulers(code_a=4, code_b=3, shared="all three")  # s = 0.5 and z = 2
+    1 + 0.5 = 1.5 gets the code 5, which stands for 1.5.
+    Adding the codes gives 4 + 3 = 7, which stands for 2.5.
+    """
 
     _size = (9, 3.6)
 
@@ -76,13 +83,13 @@ class AddRulers(Explorer):
         out = add(a, b, GRID_OF_A if shares_out else QParams(now.scale_out, 2, "uint3"))
         self._move_rulers([each.qparams for each in (a, b, out)])
 
-        xa, xb, back = (float(each.dequantize()) for each in (a, b, out))
+        x_a, x_b, back = (float(each.dequantize()) for each in (a, b, out))
         for arrow in self._arrows_a:
-            arrow.show(0, xa)
-        for arrow, start in zip(self._arrows_b, (0, xa), strict=True):
-            arrow.show(start, xb)
+            arrow.show(0, x_a)
+        for arrow, start in zip(self._arrows_b, (0, x_a), strict=True):
+            arrow.show(start, x_b)
         # The margin keeps a tie, which float32 may push past half a step, from counting.
-        clipped = abs(xa + xb - back) > 0.501 * float(out.qparams.scale)
+        clipped = abs(x_a + x_b - back) > 0.501 * float(out.qparams.scale)
         self._nearest.set_data([np.nan if clipped else back], [0])
         self._clipped.set_data([back if clipped else np.nan], [0])
 
@@ -91,7 +98,7 @@ class AddRulers(Explorer):
         self._raw.set_data([levels[raw] if exists else np.nan], [0])
         meaning = f"stands for {levels[raw]:.3g}" if exists else "does not fit in three bits"
         return (
-            f"{xa:.3g} + {xb:.3g} = {round(xa + xb, 5):.3g} "
+            f"{x_a:.3g} + {x_b:.3g} = {round(x_a + x_b, 5):.3g} "
             f"{'is clipped to' if clipped else 'gets'} the code {int(out.codes)}, "
             f"which stands for {back:.3g}. "
             f"Adding the codes gives {now.code_a} + {now.code_b} = {raw}, which {meaning}."

@@ -49,7 +49,14 @@ class Branch:
 
 
 class CatRuler(Explorer):
-    """Where `cat` sends each level of two inputs. Controls: rule, swap, bits, b_low, b_high."""
+    """Where `cat` sends each level of two inputs: clamp(round(s · (q − z) / s_o) + z_o).
+
+    Controls: rule, swap, bits, b_low, b_high.
+
+    >>> CatRuler(b_high=1.4)  # b's steps of 0.2 move onto a's steps of 0.5.
+    a keeps 8 of 8 levels (0 clipped, worst error 0);
+    b keeps 4 of 8 levels (0 clipped, worst error 0.2).
+    """
 
     _size = (9, 3.9)
 

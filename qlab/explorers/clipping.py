@@ -38,7 +38,13 @@ def error_curves(name: str, bits: int) -> np.ndarray:
 
 
 class Clipping(Explorer):
-    """Rounding against clipping. Controls: data, bits, threshold (a share of the largest |x|)."""
+    """MSE = rounding + clipping, as the threshold moves.
+
+    Controls: data, bits, threshold (a share of the largest |x|).
+
+    >>> Clipping(threshold=1.0)
+    0.0% clipped; clipping is 0% of the error; ...
+    """
 
     _size = (9, 3.6)
     _redraw_on = ("data",)

@@ -19,7 +19,14 @@ BITS, ROWS, COLUMNS = 3, 24, 64
 
 
 class Compensation(Explorer):
-    """A real weight at three bits, rounded column by column. Controls: columns, method."""
+    """A real weight at three bits, rounded column by column by `gptq` or to the nearest level.
+
+    Controls: columns, method.
+
+    >>> Compensation(columns=0)
+    With 0 of 64 columns rounded, the squared error is 0.00% of the signal in the weights,
+    and 0.00% in the output.
+    """
 
     _size = (9, 3.6)
 

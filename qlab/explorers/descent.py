@@ -48,9 +48,13 @@ def descend(gradient: Callable[[np.ndarray], np.ndarray], rate: float, updates: 
 
 
 class Descent(Explorer):
-    """Gradient descent on two weights, over their grid. Controls: updates, rate, gradient.
+    """Gradient descent on two weights, over their grid: w = w − rate · ∂L/∂ŵ · ∂ŵ/∂w.
 
-    Given your own `backward(upstream, x, s, qmin, qmax)`, it draws that path too.
+    Controls: updates, rate, gradient. Given your own `backward(upstream, x, s, qmin, qmax)`,
+    it draws that path too.
+
+    >>> Descent(gradient="true")  # It is 0, so the weights stay at (−0.3, −1.9).
+    Trained in float, ... Trained with rounding, they round to (-0.5, -2), ...
     """
 
     _size = (9, 4.4)

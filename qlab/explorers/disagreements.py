@@ -28,6 +28,9 @@ class Disagreements(Explorer):
     """Where two engines give different codes, for all 256 × 256 pairs of int8 inputs.
 
     Controls: first, second, op, scale_a, scale_b, scale_out. All zero points are 0.
+
+    >>> Disagreements(first="litert", second="onnxruntime").caption  # They part on ties.
+    '... At a = 0, b = 1 the true result is 0.5 steps: litert gives 1, and onnxruntime 0.'
     """
 
     _size = (9, 3.9)

@@ -23,7 +23,13 @@ OUTLIER = (5, 20)
 
 
 class Granularity(Explorer):
-    """A corner of a real weight matrix, its steps and its error. Controls: bits, per, outlier."""
+    """A corner of a real weight matrix, with s = max|w| / qmax for each block, and its error.
+
+    Controls: bits, per, outlier.
+
+    >>> Granularity(bits=3, per="group of 8")  # 3 + 32 / 8
+    SQNR ...; 7.00 bits per weight, scales included.
+    """
 
     _size = (9, 4.2)
 

@@ -29,7 +29,13 @@ def values_called(name: str) -> Tensor:
 
 
 class GreedySearch(Explorer):
-    """PyTorch's search, a step at a time. Controls: step, bits, data."""
+    """PyTorch's search, a step at a time: trim the range until the modelled MSE rises.
+
+    Controls: step, bits, data.
+
+    >>> GreedySearch(step=0)  # It starts from the lowest and the highest weight.
+    Step 0: from -1.01 to 0.749, with ... times the least error.
+    """
 
     _size = (9, 3.9)
     _redraw_on = ("bits", "data")

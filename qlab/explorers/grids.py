@@ -16,7 +16,13 @@ from qlab.explorers.marks import Area, Ruler, counted, levels_of, log_height
 
 
 class Grids(Explorer):
-    """Real weights that slide past zero, under two rulers. Controls: bits, shift, snap."""
+    """Real weights that slide past zero, under the two grids of `choose_qparams`.
+
+    Controls: bits, shift, snap.
+
+    >>> Grids(shift=1.4)  # Every value is positive now, so z = qmin.
+    Affine: s = ..., z = -4. Symmetric: ...
+    """
 
     _size = (9, 3.9)
 

@@ -16,7 +16,13 @@ LABELS = {"ankle boot": 9, "shirt": 6, "bag": 8}
 
 
 class ImageLevels(Explorer):
-    """An image, what is stored of it, and the difference. Controls: bits, top, item."""
+    """An image, what is stored of it with s = top / (2^bits − 1), and the difference.
+
+    Controls: bits, top, item.
+
+    >>> ImageLevels(bits=2, top=1.5)  # No pixel is above 1, so the top level is idle.
+    s = 0.5; 3 of 4 levels used; 0.0% of the pixels clipped; ...
+    """
 
     _size = (9, 2.9)
     _redraw_on = ("item",)

@@ -85,10 +85,13 @@ def sqnr_of(exact: Tensor, rough: Tensor) -> float:
 
 
 class LayerSwitches(Explorer):
-    """Which layer costs the accuracy. Controls: network, bits, and a switch for each layer.
+    """Which layer costs the accuracy. A bar is the output's SQNR with only that layer quantized.
 
-    The switches are True for quantized: stem, residual1, residual2, add, depthwise,
-    pointwise, cat, mix, avg_pool2d, hidden, classifier.
+    Controls: network, bits, and a switch for each layer, True for quantized: stem, residual1,
+    residual2, add, depthwise, pointwise, cat, mix, avg_pool2d, hidden, classifier.
+
+    >>> LayerSwitches(stem=False, add=False)
+    9 of 11 layers quantized: the output is at ... dB, and ... of 250 images are right ...
     """
 
     _size = (9, 3.8)

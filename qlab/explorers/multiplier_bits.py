@@ -19,7 +19,13 @@ MULTIPLIERS = (0.0037, 0.02, 0.1, 0.25, 0.7)
 
 
 class MultiplierBits(Explorer):
-    """v · r in integers, bit by bit. Controls: value, multiplier, mantissa_bits, nudge."""
+    """v · r in integers, bit by bit: (v · m + nudge) >> (mantissa_bits + n).
+
+    Controls: value, multiplier, mantissa_bits, nudge.
+
+    >>> MultiplierBits(value=6, multiplier=0.25)
+    r = 0.25 is stored as 64 / 2^8 = 0.25. The result is 2, and v · r is 1.5.
+    """
 
     _size = (9, 2.9)
 

@@ -16,7 +16,13 @@ from qlab.language import load_excerpt, smoothing_factors
 
 
 class OutlierChannels(Explorer):
-    """How far each channel of a real layer reaches. Controls: bits, smooth, alpha."""
+    """How far each channel of a real layer reaches, before and after `smoothing_factors`.
+
+    Controls: bits, smooth, alpha.
+
+    >>> OutlierChannels(smooth=True, alpha=1)  # Each channel is divided by its own reach.
+    The tallest channel reaches 1.0 times as far as the median one, ...
+    """
 
     _size = (9, 4.2)
 
@@ -62,7 +68,7 @@ class OutlierChannels(Explorer):
         noise = (x_hat @ w_hat.T - self._output).square().mean()
         sqnr = decibels(float(self._output.square().mean()), float(noise))
         return (
-            f"Channel {reach.argmax()} reaches {reach.max() / np.median(reach):.1f} times as far "
+            f"The tallest channel reaches {reach.max() / np.median(reach):.1f} times as far "
             f"as the median one, and {(x_hat == 0).float().mean():.0%} of x is rounded to 0. "
             f"The output's SQNR is {sqnr:.1f} dB."
         )

@@ -104,7 +104,13 @@ def box_of(graph: Graph, n: int) -> tuple[float, float, float]:
 
 
 class Rewriting(Explorer):
-    """A residual block on its way to integers. Controls: patterns, second_consumer."""
+    """A residual block on its way to integers, one dq → op → q at a time.
+
+    Controls: patterns, second_consumer.
+
+    >>> Rewriting(patterns=3)
+    3 of 3 patterns replaced. Float tensors between the first q and the last dq: 0 of 7.
+    """
 
     _size = (9, 3.5)
 

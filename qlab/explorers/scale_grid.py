@@ -48,7 +48,14 @@ CHOICES_OF_B = {
 
 
 class ScaleGrid(Explorer):
-    """Per-channel scales spread over a 3 × 4 result. Controls: operation, a, b, row, column."""
+    """Per-channel scales spread over a 3 × 4 result, and the arithmetic of one element.
+
+    Controls: operation, a, b, row, column.
+
+    >>> ScaleGrid(row=1, column=2)  # 0.5 · (4 − 1) + 0.8 · (5 − 2)
+    Element [1, 2] takes a's qparams from row 1 and b's from column 2.
+    The result 3.9 is 7.8 output steps of 0.5, so its code is 8.
+    """
 
     _size = (9, 4.6)
     _redraw_on = ("operation", "a", "b")
@@ -74,9 +81,9 @@ class ScaleGrid(Explorer):
             draw_table(panels[name.upper()], f"Codes of {name}", q.codes)
             draw_table(panels[name], f"Scale and zero point of {name}", s, z, shaded=True)
         draw_table(panels["O"], "Codes of the output", self._output)
-        sa, sb = (q.qparams.broadcast_to(q.shape)[0] for q in (a, b))
+        s_a, s_b = (q.qparams.broadcast_to(q.shape)[0] for q in (a, b))
         if now.operation == "multiply":
-            draw_table(panels["o"], "Scale of the exact product", sa * sb, shaded=True)
+            draw_table(panels["o"], "Scale of the exact product", s_a * s_b, shaded=True)
         else:
             s, z = OUTPUT.scale, OUTPUT.zero_point
             draw_table(panels["o"], "Scale and zero point of the output", s, z, shaded=True)
@@ -93,13 +100,13 @@ class ScaleGrid(Explorer):
         for box in self._boxes:
             box.set_data(now.column + corners[0], now.row + corners[1])
         a, b = CHOICES_OF_A[now.a], CHOICES_OF_B[now.b]
-        (qa, sa, za), (qb, sb, zb) = element(a, cell), element(b, cell)
-        xa, xb = sa * (qa - za), sb * (qb - zb)
+        (q_a, s_a, z_a), (q_b, s_b, z_b) = element(a, cell), element(b, cell)
+        x_a, x_b = s_a * (q_a - z_a), s_b * (q_b - z_b)
         sign = OPERATIONS[now.operation][0]
-        result = round({"+": xa + xb, "−": xa - xb, "×": xa * xb}[sign], 5) + 0.0
-        working = f"{sa:g}·({qa} − {za}) {sign} {sb:g}·({qb} − {zb})"
+        result = round({"+": x_a + x_b, "−": x_a - x_b, "×": x_a * x_b}[sign], 5) + 0.0
+        working = f"{s_a:g}·({q_a} − {z_a}) {sign} {s_b:g}·({q_b} − {z_b})"
         if now.operation == "multiply":
-            working += f"  =  {sa * sb:g}·({(qa - za) * (qb - zb)})"
+            working += f"  =  {s_a * s_b:g}·({(q_a - z_a) * (q_b - z_b)})"
         code = int(self._output[cell])
         self._working.show([(0.5, 0.5, f"{working}  =  {result:g}  →  code {code}")])
         return (

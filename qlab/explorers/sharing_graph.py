@@ -31,7 +31,14 @@ def arrow(axes: Axes, start: np.ndarray, end: np.ndarray) -> None:
 
 
 class SharingGraph(Explorer):
-    """Which tensors share a grid, and what each pays. Controls: model, bits, add, cat, movers."""
+    """Which tensors share a grid, and how many levels that leaves to each.
+
+    Controls: model, bits, add, cat, movers.
+
+    >>> SharingGraph(model="x + conv(x)")
+    3 tensors on 2 grids.
+    A: add sums the codes of x and conv.
+    """
 
     _size = (9, 3.9)
     _redraw_on = ("model",)

@@ -22,9 +22,13 @@ X = np.linspace(-4, 4, 1601, dtype=np.float32)
 
 
 class Staircase(Explorer):
-    """The quantizer's staircase over its error. Controls: bits, scale, zero_point, x.
+    """The staircase x̂ = s · (clamp(round(x / s) + z) − z), over its error.
 
-    Given your own `quantizer(x, s, z, qmin, qmax)`, it draws that too.
+    Controls: bits, scale, zero_point, x. Given your own `quantizer(x, s, z, qmin, qmax)`,
+    it draws that too.
+
+    >>> Staircase(x=0.6, zero_point=1)
+    x = 0.6 gets the code 2 and comes back as 0.5. With z = 1, the 8 levels run from -2.5 to 1.
     """
 
     _size = (9, 5)

@@ -29,7 +29,14 @@ def squared_error(x: np.ndarray) -> np.ndarray:
 
 
 class ThreeParts(Explorer):
-    """A bin's error as first + middle + last. Controls: start, width."""
+    """A bin's error as first + middle + last, each of them density · (b³ − a³) / 3.
+
+    Controls: start, width.
+
+    >>> ThreeParts(start=4, width=15)
+    The bin from 4 to 19 starts in cell 0 and ends in cell 3, so the middle count is 2.
+    With density 3, its error is 26 + 108 + 19 = 153.
+    """
 
     _size = (9, 4.6)
 

@@ -17,7 +17,13 @@ V = torch.arange(-24, 25)
 
 
 class TwoRoundings(Explorer):
-    """v · r rounded once and rounded twice, for each small integer v. Control: multiplier."""
+    """v · m shifted by 31 + n at once, and by 31 and then n, for each small integer v.
+
+    Control: multiplier.
+
+    >>> TwoRoundings(multiplier=0.6)
+    The second shift is by n = 0. The results differ for 0 of the 49 values ...
+    """
 
     _size = (9, 3.4)
 

@@ -46,7 +46,20 @@ def quantize_model(
 
 @dataclass(eq=False, repr=False)
 class QuantizedModel(nn.Module):
-    """Called like the model. It simulates integer arithmetic in floats, until it is lowered."""
+    """Called like the model. It simulates integer arithmetic in floats, until it is lowered.
+
+    Each quantized op computes quantize(op(dequantize(its inputs))). `quantize_model` makes one.
+
+    >>> import torch
+    >>> layer, x = nn.Linear(1, 1, bias=False), torch.tensor([[0.0], [7.0]])
+    >>> _ = nn.init.constant_(layer.weight, 3.0)
+    >>> model = quantize_model(layer, x, bits=3, progress=False)
+    >>> model(torch.tensor([[2.4]]))  # The input's step is 1, so 2.4 is read as 2.
+    tensor([[6.]])
+    >>> model.lower().lowering
+    1 matched:
+      linear: linear
+    """
 
     graph_module: GraphModule
     groups: list[Group]

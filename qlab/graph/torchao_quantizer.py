@@ -15,6 +15,14 @@ def torchao_quantizer(*, share_adds: bool = True) -> Any:
 
     In each sharing group, the first place gets a real `QuantizationSpec`, and every other
     a `SharedQuantizationSpec` that points straight at it. So there are no chains to follow.
+
+    >>> from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+    >>> x = torch.eye(2)
+    >>> exported = torch.export.export(torch.nn.Linear(2, 2), (x,)).module()
+    >>> prepared = prepare_pt2e(exported, torchao_quantizer())
+    >>> _ = prepared(x)
+    >>> "dequantize_per_channel" in convert_pt2e(prepared).code
+    True
     """
     try:
         from torchao.quantization.pt2e.quantizer import Quantizer

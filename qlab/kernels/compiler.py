@@ -27,7 +27,15 @@ VECTOR_FLAGS = {
 
 
 class BuildError(RuntimeError):
-    """The source gave no working operator. The message says why, in the compiler's words."""
+    """The source gave no working operator. The message says why, in the compiler's words.
+
+    >>> from qlab.kernels import build
+    >>> try:
+    ...     build("#error")
+    ... except BuildError:
+    ...     print("Nothing has changed.")
+    Nothing has changed.
+    """
 
 
 def compiler() -> list[str]:

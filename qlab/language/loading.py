@@ -21,7 +21,9 @@ def load_model(name: str | Path = MODEL) -> tuple[nn.Module, Any]:
     The first call downloads the model, 355 MB for the default, into Hugging Face's cache.
     It raises ImportError without transformers, and OSError if the model can't be had.
 
-    >>> model, tokenizer = load_model()  # doctest: +SKIP
+    >>> model, tokenizer = load_model()
+    >>> tokenizer.tokenize("Alice"), model.dtype
+    (['Alice'], torch.float32)
     """
     with quietly():
         try:

@@ -65,7 +65,13 @@ def unfreeze(graph_module: GraphModule) -> None:
 
 
 class PreparedModel(nn.Module):
-    """Called and trained like the model. `prepare` makes one."""
+    """Called and trained like the model, with `fake_quantize` on each tensor that has a grid.
+
+    `prepare` makes one.
+
+    >>> prepare(nn.Linear(2, 1), torch.eye(2), progress=False)  # 2 weights, a bias and 2 steps
+    PreparedModel: 2 activation grids, 5 float parameters
+    """
 
     def __init__(
         self, graph_module: GraphModule, grids: list[Grid], options: dict[str, Any]
