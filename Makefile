@@ -3,13 +3,16 @@ FOLDER ?= my-lessons
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --constraint constraints.txt --editable
 
-.PHONY: lab test lint outputs benchmarks
+.PHONY: lab test test-slow lint outputs benchmarks
 
 lab: .venv/has-lab
 	$(BIN)/qlab start "$(FOLDER)"
 
 test: .venv/has-test
 	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+test-slow: .venv/has-dev
+	$(BIN)/python -m pytest -m slow tests/docs
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

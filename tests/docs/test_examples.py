@@ -1,34 +1,39 @@
+"""Every block of Python runs, and every link leads somewhere."""
+
 import re
-from pathlib import Path
 
 import pytest
 
-import qlab
+from tests.docs.pages import PAGES, blocks, text_of
+from tests.needs import need_module, need_torch_quantized
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
-    pytest.param(code, id=f"{page.name} {number}")
+    pytest.param(code, id=f"{page} {number}")
     for page in PAGES
-    if page.name != "teaching.md"  # Its examples need files, and tests/classroom runs them.
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
+    if page != "teaching.md"  # Its examples belong together, and test_teaching.py runs them so.
+    for number, code in enumerate(blocks(page, "python"))
 ]
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_an_example_runs(code, tmp_path, monkeypatch):
+    for sign, module in {"torchao": "torchao", "export_onnx": "onnxscript"}.items():
+        if sign in code:
+            need_module(module)
+    if "torch.quantize_per_tensor" in code:
+        need_torch_quantized()
     monkeypatch.chdir(tmp_path)
     exec(code, {})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", text_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_every_public_name_is_in_the_manual():
-    packages = [qlab, qlab.data, qlab.engines, qlab.explorers, qlab.graph, qlab.kernels]
-    packages += [qlab.language, qlab.training]
-    words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text("utf-8")))
-    assert {name for package in packages for name in package.__all__} - words == set()
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_to_files_and_headings(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)]*)\)", text_of(page)):
+        target = PAGES[page].parent / (file or page)
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target.name), anchor

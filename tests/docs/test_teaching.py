@@ -1,7 +1,9 @@
 """docs/teaching.md: its examples run, its exam answers are right, and it covers every lesson."""
 
 import re
-from pathlib import Path
+import sys
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,14 +13,11 @@ from qlab import QParams, QTensor
 from qlab.classroom.own_exercises import lessons_with
 from qlab.exercises.course import LESSONS
 from tests.classroom.handins import SOLVED, grade, notebook, write_folder
+from tests.docs.pages import block_with, blocks, text_of
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "teaching.md").read_text("utf-8")
+GUIDE = text_of("teaching.md")
+example = partial(block_with, "teaching.md")
 SECTIONS = dict(re.findall(r"^### (\d\d) · (.*?)(?=^##)", GUIDE, re.MULTILINE | re.DOTALL))
-
-
-def example(containing):
-    blocks = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
-    return next(block for block in blocks if containing in block)
 
 
 @pytest.mark.parametrize("lesson", LESSONS)
@@ -96,7 +95,58 @@ def answer_10():
     return f"{once.codes.item()} and {twice.codes.item()}."
 
 
-@pytest.mark.parametrize("lesson", [key for key in SECTIONS if f"answer_{key}" in globals()])
+def answer_00():
+    gigabytes = 7 * qlab.quantize(torch.zeros(10**6), QParams(1.0, 0, "int4")).nbytes / 10**6
+    return f"{gigabytes:.1f} GB, and {qlab.IntType(4, True).levels} values"
+
+
+def answer_11():
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.a, self.b, self.c = (torch.nn.Conv2d(1, 1, 1) for _ in "abc")
+
+        def forward(self, x):
+            a, b, c = self.a(x), self.b(x), self.c(x)
+            return a + b, torch.cat([b, c], 1)
+
+    plan = qlab.graph.make_plan(qlab.graph.capture(Model(), torch.ones(2, 1, 2, 2)))
+    (shared,) = (group.tensors for group in plan.groups if len(group.tensors) > 1)
+    return "{}, {}, {} and the {}'s result.".format(*shared)
+
+
+def answer_12():
+    layer, norm = torch.nn.Linear(1, 1, bias=False), torch.nn.BatchNorm1d(1, eps=1e-9)
+    values = {layer.weight: 0.5, norm.weight: 2, norm.bias: 1}
+    for tensor, value in (values | {norm.running_mean: 3, norm.running_var: 16}).items():
+        torch.nn.init.constant_(tensor, value)
+    bias, one = norm.eval()(layer(torch.tensor([[0.0], [1.0]]))).flatten().tolist()
+    return f"{one - bias:g} and {bias:g}.".replace("-", "−")
+
+
+def answer_13():
+    steps = torch.tensor([2.75, -2.75])
+    codes = torch.cat([steps.trunc(), steps.round()]) + 10
+    return "{:g} and {:g} truncated; {:g} and {:g} rounded".format(*codes)
+
+
+def answer_14():
+    slopes = []
+    for value in (0.6, 4.0):
+        x, s = (torch.tensor(each, requires_grad=True) for each in (value, 0.5))
+        slopes += torch.autograd.grad(
+            qlab.fake_quantize(x, QParams(0.5, 0, "int3"), scale=s), [x, s]
+        )
+    return "{:g} and {:g}; then {:g} and {:g}.".format(*slopes).replace("-", "−")
+
+
+def answer_15():
+    (f,) = qlab.language.smoothing_factors([[0.25]], [[36.0]])
+    assert 36 / f == 0.25 * f
+    return f"{f:g}, and both reach {36 / f:g}."
+
+
+@pytest.mark.parametrize("lesson", SECTIONS)
 def test_the_exam_answer_is_what_qlab_computes(lesson):
     assert globals()[f"answer_{lesson}"]() in SECTIONS[lesson].split("**Answer.**")[1]
 
@@ -139,11 +189,26 @@ def test_a_faulty_file_of_exercises_is_refused(tmp_path, old, new, message):
         lessons_with([tmp_path / "homework.py"])
 
 
-def test_the_cell_for_other_graders():
+def test_the_cell_for_nbgrader():
     cell = example("assert verdict")
     exec(cell, {"qlab": qlab, "my_levels": lambda bits: 2**bits})
     with pytest.raises(AssertionError, match="does not add two"):
         exec(cell, {"qlab": qlab, "my_levels": lambda bits: 2 * bits})
+
+
+def test_the_file_for_otter(monkeypatch):
+    """Otter itself is no dependency, so its decorator is replaced by one that does nothing."""
+    decorators = SimpleNamespace(test_case=lambda points: lambda test: test)
+    monkeypatch.setitem(sys.modules, "otter.test_files", decorators)
+    exec(example("otter"), file := {})
+    file["test_levels"](lambda bits: 2**bits)
+    with pytest.raises(AssertionError, match="does not add two"):
+        file["test_levels"](lambda bits: 2 * bits)
+
+
+def test_no_example_is_left_out():
+    signs = ["EXERCISES", "hand_bottom = ...", "assert verdict", "otter", "savefig"]
+    assert list(map(example, signs)) == blocks("teaching.md", "python")
 
 
 def test_figures_for_slides(tmp_path, monkeypatch):

@@ -1,0 +1,21 @@
+"""The README and the manual, and the code in them."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def text_of(page):
+    return PAGES[page].read_text("utf-8")
+
+
+def blocks(page, language):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", text_of(page), re.DOTALL | re.MULTILINE)
+    assert {kind for kind, _ in found} <= {"python", "sh"}, f"No test runs a block of {page}"
+    return [code for kind, code in found if kind == language]
+
+
+def block_with(page, containing):
+    return next(code for code in blocks(page, "python") if containing in code)
