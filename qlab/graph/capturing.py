@@ -3,7 +3,7 @@
 import copy
 import inspect
 import traceback
-from inspect import BoundArguments
+from inspect import BoundArguments, Parameter, Signature
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from qlab.graph.batches import bind
 from qlab.graph.draft import Draft
 from qlab.graph.interface import Interface, export, parts_of
+from qlab.graph.names import name_after_weights
 from qlab.graph.vocabulary import WEIGHTED, argument, arguments_of, is_stored, op_of
 from qlab.quiet import quietly
 
@@ -32,6 +33,7 @@ def capture(model: nn.Module, batch: Any) -> GraphModule:
         )
     model = copy.deepcopy(model).eval().to("cpu", torch.float32).requires_grad_(False)
     call = with_two_samples(model, bind(inspect.signature(model.forward), batch))
+    spell_out_keywords(model, call)
     try:
         with quietly():
             program = export(model, *parts_of(call))
@@ -48,6 +50,7 @@ def capture(model: nn.Module, batch: Any) -> GraphModule:
         ) from error
     draft.meta = {"interface": Interface.of(program, call)}
     tidy(draft.graph)
+    name_after_weights(draft.graph)
     store_computed_weights(draft)
     return draft.finish()
 
@@ -65,6 +68,22 @@ def with_two_samples(model: nn.Module, call: BoundArguments) -> BoundArguments:
     except Exception:  # That axis was no batch, then. Any other failure will show again.
         return call
     return call.signature.bind(*args, **kwargs)
+
+
+def spell_out_keywords(model: nn.Module, call: BoundArguments) -> None:
+    """Export can't leave the sizes open of a tensor that `forward` takes through **kwargs."""
+    forward, parameters = model.forward, call.signature.parameters
+    extra = [
+        Parameter(name, Parameter.KEYWORD_ONLY) for name in call.kwargs if name not in parameters
+    ]
+    if extra:
+        named = [each for each in parameters.values() if each.kind is not Parameter.VAR_KEYWORD]
+
+        def spelled_out(*args: Any, **kwargs: Any) -> Any:
+            return forward(*args, **kwargs)
+
+        vars(spelled_out)["__signature__"] = Signature([*named, *extra])
+        model.forward = spelled_out
 
 
 def culprit(model: nn.Module, error: Exception) -> str:
@@ -99,11 +118,13 @@ def is_dropout(node: Node) -> bool:
 
 
 def tidy(graph: Graph) -> None:
-    """Drop what does nothing in eval mode, and let in-place ops make new tensors."""
+    """Drop what does nothing in eval mode, and let no op depend on where its input lies."""
     for node in list(graph.nodes):
         if is_dropout(node):
             node.replace_all_uses_with(node.args[0])
             graph.erase_node(node)
+        elif node.target is torch.ops.aten.view.default:
+            node.target = torch.ops.aten.reshape.default  # Later passes may lay memory out anew.
         elif writes(node) and op_of(node) != "copy":  # What copies are left update an input.
             node.target = getattr(getattr(torch.ops.aten, op_of(node)), node.target._overloadname)
 

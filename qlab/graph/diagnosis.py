@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from torch import nn
@@ -16,10 +17,12 @@ from qlab.graph.conversion import convert
 from qlab.graph.findings import Finding, find_faults
 from qlab.graph.folding import fold_batch_norm
 from qlab.graph.model import stored_bytes
-from qlab.graph.noise import LayerNoise, measure_noise
+from qlab.graph.noise import LayerNoise, measure_noise, weights_sqnr
+from qlab.graph.options import merged
 from qlab.graph.plan import float_lines, make_plan
 from qlab.graph.simulation import Simulator
 
+POOR = 20  # decibels: an error a tenth the size of the output
 COLUMNS = ("layer", "at output", "alone", "accumulated", "rounding", "clipping")
 
 
@@ -28,8 +31,10 @@ class Diagnosis:
     """The output's `sqnr`, the noise of the `layers` in graph order, and the `findings`."""
 
     sqnr: float
+    weights_sqnr: float  # The same, had the activations been left in float.
     layers: list[LayerNoise]
     findings: list[Finding]
+    options: dict[str, Any]  # Those given, with every finding's added.
     in_float: dict[str, str]
     float_bytes: int
     quantized_bytes: int
@@ -41,12 +46,24 @@ class Diagnosis:
 
     def _summary(self) -> list[str]:
         lines = [
-            f"Output SQNR {self.sqnr:z.0f} dB. {self.float_bytes:,} bytes in float, "
-            f"{self.quantized_bytes:,} packed.",
+            f"Output SQNR {self.sqnr:z.0f} dB, or {self.weights_sqnr:z.0f} dB from the weights "
+            f"alone. {self.float_bytes:,} bytes in float, {self.quantized_bytes:,} packed.",
             "The arithmetic is simulated in floats, so it is no faster until an engine runs it.",
-            *(map(str, self.findings) if self.findings else ["No known fault was found."]),
         ]
-        return lines + float_lines(self.in_float)
+        return (
+            lines + (self._advice() or ["No known fault was found."]) + float_lines(self.in_float)
+        )
+
+    def _advice(self) -> list[str]:
+        lines = [str(finding) for finding in self.findings]
+        if len(lines) > 1:
+            lines.append("The report's .options holds all of these together.")
+        if self.sqnr < POOR and self.weights_sqnr > self.sqnr + 10:
+            lines.append(
+                "The activations make nearly all the noise. More activation_bits throughout, "
+                "or weights_only=True, would take no more bytes."
+            )
+        return lines
 
     def _rows(self, most: int = 12) -> list[list[str]]:
         return [
@@ -68,7 +85,7 @@ class Diagnosis:
         from qlab.display import cards, charts, palette
 
         summary = cards.note(
-            "\n".join(self._summary()), palette.NOTICE if self.findings else palette.GOOD
+            "\n".join(self._summary()), palette.NOTICE if self._advice() else palette.GOOD
         )
         chart = charts.noise_chart(
             [(each.name, each.at_output, each.alone, each.accumulated) for each in self.layers]
@@ -105,4 +122,6 @@ def diagnose(
     sqnr, noise = measure_noise(simulator, batches.kept, progress)
     findings = find_faults(simulator, censuses, noise)
     sizes = stored_bytes(captured), stored_bytes(convert(plan, grids))
-    return Diagnosis(sqnr, noise, findings, plan.in_float, *sizes)
+    mended = reduce(merged, (finding.options for finding in findings), options)
+    sqnrs = sqnr, weights_sqnr(plan, batches.kept)
+    return Diagnosis(*sqnrs, noise, findings, mended, plan.in_float, *sizes)

@@ -15,6 +15,8 @@ from qlab.graph.vocabulary import WEIGHTED, argument, stored
 
 # A range 32 times wider than its values need leaves them 3 bits of 8.
 WASTEFUL = 32
+# A range 1,024 times too wide still leaves them 6 bits of 16.
+FITS_16_BITS = 1024
 # One layer that alone leaves the output less than this many decibels decides the result.
 RUINOUS = 10
 
@@ -64,21 +66,28 @@ def in_float(layers: list[Layer]) -> dict[str, Any]:
     return {"keep_float": [layer.name for layer in layers]}
 
 
+def each_with(layers: list[Layer], **options: Any) -> dict[str, Any]:
+    return {"layers": {layer.name: dict(options) for layer in layers}}
+
+
 def strays(simulator: Simulator, group: Group, censuses: Mapping[Node, Census]) -> Finding | None:
     for node, name in zip(group.nodes, group.tensors, strict=True):
         share, reach = censuses[node].strays() or (0, 0)
-        lo, hi = simulator.grid_of[node].range
-        if share and max(-lo, hi) > WASTEFUL * reach:  # Otherwise the observer has coped.
+        grid = simulator.grid_of[node]
+        spare_levels = max(grid.dtype.levels // 256, 1)
+        span = max(map(abs, grid.range))
+        if share and span > WASTEFUL * spare_levels * reach:  # Otherwise the grid has coped.
             layers = simulator.plan.layers_at(group)
             message = (
                 f"{name} holds the value {censuses[node].extreme:.3g}, an outlier or a mask. "
                 f"{100 * share:.2g}% of its nonzero values lie far out, and the rest, within about "
-                f"±{reach:.3g}, get a step of {simulator.grid_of[node].scale:.3g}."
+                f"±{reach:.3g}, get a step of {grid.scale:.3g}."
             )
             # The percentile observer gives up 0.01% of the values. It can't lose more than that.
             if share < 5e-5 and simulator.plan.settings_for(group).observer != "percentile":
-                by_name = {layer.name: {"observer": "percentile"} for layer in layers}
-                return Finding("outlier", name, message, {"layers": by_name})
+                return Finding("outlier", name, message, each_with(layers, observer="percentile"))
+            if span <= FITS_16_BITS * reach:  # This costs no bytes, where float weights would.
+                return Finding("outlier", name, message, each_with(layers, activation_bits=16))
             return Finding("outlier", name, message, in_float(layers))
     return None
 
@@ -120,7 +129,7 @@ def weight_faults(simulator: Simulator, layer: Layer) -> Iterator[Finding]:
             f"below {reach[small].max():.3g}, and share a scale with one that reaches "
             f"{reach.max():.3g}. Folding a batch norm with a tiny variance can do this."
         )
-        options = {"layers": {layer.name: {"granularity": "channel"}}}
+        options = each_with([layer], granularity="channel")
         yield Finding("uneven channels", layer.name, message, options)
     if (widened := simulator.weights[layer].widened) > 1:
         message = (

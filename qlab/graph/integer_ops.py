@@ -24,5 +24,10 @@ def clamped(q: QTensor, lo: float, hi: float) -> QTensor:
 
 def adaptive_avg_pool2d(q: QTensor, size: Sequence[int], qparams: QParams) -> QTensor:
     """Average pooling to a size that divides the input's."""
+    if any(whole % parts for whole, parts in zip(q.shape[-2:], size, strict=True)):
+        raise ValueError(
+            f"An input of shape {tuple(q.shape)} does not divide into {tuple(size)} equal windows. "
+            "Resize it, or run the model that this one was lowered from."
+        )
     window = [whole // parts for whole, parts in zip(q.shape[-2:], size, strict=True)]
     return avg_pool2d(q, window, qparams=qparams)

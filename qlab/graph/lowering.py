@@ -12,9 +12,10 @@ from qlab.core.qtensor import QTensor
 from qlab.graph import integer_ops
 from qlab.graph.conversion import dequantize
 from qlab.graph.draft import Draft
+from qlab.graph.names import layer_names
 from qlab.graph.patterns import CANDIDATES, NearMiss, ending_of, integer_call, is_call
 from qlab.graph.torchao_graphs import adopt
-from qlab.graph.vocabulary import KEEPS_GRID, argument, arguments_of, layer_names, op_of
+from qlab.graph.vocabulary import KEEPS_GRID, argument, arguments_of, op_of
 
 Replacement = Callable[..., QTensor]
 REPLACEABLE = ("linear", "conv2d", "add", "cat", "max_pool2d", "avg_pool2d")
@@ -61,8 +62,8 @@ def lower(
                 report.near_misses.append((names[node], str(miss)))
     if not report.matched:
         warnings.warn(
-            f"{report}\nThe graph is as it was: only an op between dequantize and quantize can be "
-            "lowered. Quantize the activations as well as the weights.",
+            f"{report}\nThe graph is as it was: an op is lowered only if qlab has it in integers, "
+            "and its activations are quantized as well as its weights.",
             stacklevel=2,
         )
     return draft.finish(), report

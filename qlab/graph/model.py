@@ -1,9 +1,10 @@
 """`quantize_model`: all the passes in a row."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any
+from typing import Any, NoReturn
 
 from torch import Tensor, nn
 from torch.fx import GraphModule
@@ -19,6 +20,7 @@ from qlab.graph.lowering import Lowering, Replacement, lower
 from qlab.graph.plan import Plan, float_lines, make_plan
 from qlab.graph.sharing import Group
 from qlab.graph.vocabulary import stored
+from qlab.quiet import quietly
 
 
 def quantize_model(
@@ -88,8 +90,13 @@ class QuantizedModel(nn.Module):
         graph_module, lowering = lower(self.graph_module, replacements=replacements)
         return replace(self, graph_module=graph_module, lowering=lowering)
 
-    def export_onnx(self, path: str | PathLike[str]) -> None:
-        """Write a standard ONNX model with QuantizeLinear, DequantizeLinear and integer weights."""
+    def export_onnx(self, path: str | PathLike[str], *, signed_weights: bool = False) -> None:
+        """Write a standard ONNX model with QuantizeLinear, DequantizeLinear and integer weights.
+
+        Without VNNI, ONNX Runtime saturates when it multiplies uint8 by int8, which can ruin a
+        model. So 8-bit weights beside 8-bit activations are stored as uint8 with z = 128.
+        `signed_weights=True` keeps int8, which is faster, and which some engines insist on.
+        """
         from qlab.graph.onnx_export import export_onnx
 
         if self.lowering is not None:
@@ -97,7 +104,19 @@ class QuantizedModel(nn.Module):
                 "This model is lowered, and an ONNX engine does its own lowering. "
                 "Export the model that it came from."
             )
-        export_onnx(self.graph_module, path)
+        export_onnx(self.graph_module, path, signed_weights)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "QuantizedModel":
+        with quietly():
+            return replace(self, graph_module=copy.deepcopy(self.graph_module, memo))
+
+    def _refuse_to_store(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(
+            "A QuantizedModel's codes are part of its graph, which neither torch.save nor a state "
+            "dict can bring back. Use .export_onnx(path), or keep the float model and the options."
+        )
+
+    __getstate__ = _save_to_state_dict = _load_from_state_dict = _refuse_to_store
 
     def __repr__(self) -> str:
         kind = "simulated in floats" if self.lowering is None else "lowered"

@@ -11,7 +11,12 @@ from tqdm.auto import tqdm
 
 from qlab.core.error import decibels
 from qlab.core.fake import fake_quantize
+from qlab.graph.conversion import store_weights
+from qlab.graph.draft import Draft
+from qlab.graph.plan import Plan
+from qlab.graph.running import Watcher
 from qlab.graph.simulation import Simulator, clip_only
+from qlab.graph.weights import quantize_weights
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,18 @@ def measure_noise(
         share = clipping / (rounding + clipping or 1)
         rows.append(LayerNoise(layer.name, layer.op, sqnrs[0], sqnrs[1], sqnrs[2], share))
     return sums["model", "at output"].sqnr, rows
+
+
+def weights_sqnr(plan: Plan, batches: Sequence[Any]) -> float:
+    """The SQNR of the model's output when the weights are quantized, and nothing else."""
+    draft, energy = Draft(plan.graph_module), Energy()
+    store_weights(
+        draft, {each: quantize_weights(plan.graph_module, each, None) for each in plan.layers}
+    )
+    exact, rough = Watcher(plan.graph_module), Watcher(draft.finish())
+    for batch in batches:
+        energy.add(exact(batch), rough(batch))
+    return energy.sqnr
 
 
 def measure_batch(simulator: Simulator, batch: Any, sums: dict[tuple[object, str], Energy]) -> None:

@@ -4,6 +4,7 @@ PyTorch's exporter translates the float ops. qlab's own nodes become QuantizeLin
 DequantizeLinear before it sees them.
 """
 
+import re
 import tempfile
 from os import PathLike
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.export import ExportedProgram
 from torch.fx import GraphModule
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map_only
 
 from qlab.core.inttype import IntType
 from qlab.core.qparams import QParams
@@ -32,7 +34,7 @@ except ImportError as error:
 OPSET = 21  # The first with 4- and 16-bit codes, and groups.
 
 
-def export_onnx(graph_module: GraphModule, path: str | PathLike[str]) -> None:
+def export_onnx(graph_module: GraphModule, path: str | PathLike[str], signed_weights: bool) -> None:
     path = Path(path)
     if path.is_dir() or not path.parent.is_dir():
         raise OSError(f"Can't write the file {path}. Name a file in a folder that exists.")
@@ -40,8 +42,9 @@ def export_onnx(graph_module: GraphModule, path: str | PathLike[str]) -> None:
         Tensor, lambda x: torch.zeros_like(x, device="cpu"), graph_module.meta["interface"].example
     )
     with quietly():
-        program = export(with_onnx_nodes(graph_module), args, kwargs)
-        result = torch.onnx.export(program, opset_version=OPSET, verbose=False)
+        program = export(with_onnx_nodes(graph_module, signed_weights), args, kwargs)
+        names = output_names(program)
+        result = torch.onnx.export(program, output_names=names, opset_version=OPSET, verbose=False)
     assert result is not None
     model = result.model_proto
     for part in (model.graph, *model.graph.node, *model.graph.value_info, *model.graph.initializer):
@@ -53,6 +56,31 @@ def export_onnx(graph_module: GraphModule, path: str | PathLike[str]) -> None:
         written = Path(scratch) / "model.onnx"
         onnx.save(model, written)
         written.replace(path)
+
+
+def output_names(program: ExportedProgram) -> list[str]:
+    """A name for each result: "output" for a lone tensor, "output_0" for a tuple's first,
+    and its key for one in a dict."""
+    spec = program.call_spec.out_spec
+    places, _ = tree_flatten_with_path(spec.unflatten(range(spec.num_leaves)))
+    taken, names = set(program.graph_signature.user_inputs), []
+    for place, _ in places:
+        name = "_".join(re.findall(r"\w+", keystr(place)))
+        name = name if name.isidentifier() else f"output_{name}".rstrip("_")
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+def unsigned(weight: QTensor) -> QTensor:
+    """The same values in uint8: 128 more on every code, and on every zero point."""
+    old = weight.qparams
+    new = QParams(
+        old.scale, old.zero_point + 128, "uint8", axis=old.axis, block_size=old.block_size
+    )
+    return QTensor(weight.codes.int() + 128, new)
 
 
 def container(dtype: IntType) -> tuple[torch.dtype, IntType]:
@@ -68,8 +96,14 @@ def onnx_op(op: str, x: Tensor, scale: Tensor, zero: Tensor, attributes: dict[st
     )
 
 
-def with_onnx_nodes(graph_module: GraphModule) -> GraphModule:
+def with_onnx_nodes(graph_module: GraphModule, signed_weights: bool) -> GraphModule:
     draft = Draft(graph_module)
+    constants = draft.constants
+    could_saturate = any(isinstance(c, QParams) and c.dtype.bits == 8 for c in constants.values())
+    if could_saturate and not signed_weights:
+        for name, each in constants.items():
+            if isinstance(each, QTensor) and each.qparams.dtype.bits == 8:
+                constants[name] = unsigned(each)
     operands = {}  # For each node that yields codes: the codes, the scale, the zero point.
     for node in list(draft.graph.nodes):
         value = draft.value(node.args[1] if node.target is quantize else node)

@@ -66,6 +66,24 @@ def spelled_out(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
+def merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """Two sets of options for `quantize_model` as one. Where they clash, the second wins."""
+    both = {**first, **second}
+    if "keep_float" in both:
+        kept = [name for each in (first, second) for name in as_names(each.get("keep_float", ()))]
+        both["keep_float"] = list(dict.fromkeys(kept))
+    if "layers" in both:
+        old, new = first.get("layers") or {}, second.get("layers") or {}
+        both["layers"] = {
+            name: {**old.get(name, {}), **new.get(name, {})} for name in {**old, **new}
+        }
+    return both
+
+
+def as_names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
 def covers(wanted: str, name: str) -> bool:
     """A module's name stands for everything in it."""
     return name == wanted or name.startswith((f"{wanted}.", f"{wanted}@"))

@@ -8,9 +8,10 @@ from typing import Any
 from torch.fx import GraphModule, Node
 
 from qlab.graph.layers import Layer, activations_of, obstacle, output_of
-from qlab.graph.options import Settings, check_names, covers, own_options, spelled_out
+from qlab.graph.names import layer_names
+from qlab.graph.options import Settings, as_names, check_names, covers, own_options, spelled_out
 from qlab.graph.sharing import Group, groups_of, ties
-from qlab.graph.vocabulary import KEEPS_GRID, WEIGHTED, computes_floats, layer_names, op_of
+from qlab.graph.vocabulary import KEEPS_GRID, WEIGHTED, computes_floats, op_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +76,7 @@ def make_plan(
     {relu, max_pool2d, residual2.conv}
     """
     names, overall = layer_names(graph_module.graph), Settings(**spelled_out(settings))
-    kept = [keep_float] if isinstance(keep_float, str) else list(keep_float)
+    kept = as_names(keep_float)
     ops = [node for node in graph_module.graph.nodes if computes_floats(node)]
     check_names([*kept, *(layers or {})], (names[node] for node in ops))
 

@@ -1,12 +1,11 @@
 """The ops that qlab knows in a captured graph, and how to read a node."""
 
 import operator
-from collections import Counter
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
 
@@ -84,31 +83,3 @@ def with_clamp(node: Node) -> Node:
     """The ReLU that alone reads this node, if there is one, and otherwise the node itself."""
     user = only_user(node)
     return user if user is not None and op_of(user) in CLAMPS else node
-
-
-def layer_names(graph: Graph) -> dict[Node, str]:
-    """What a user would call each node: "block.conv" for a module, "block.add_1" inside one.
-
-    The second call of a module is "block.conv@2".
-    """
-
-    def innermost(node: Node) -> tuple[str, str]:
-        calls = node.meta.get("nn_module_stack") or {"": ("", "")}
-        call, (path, _) = list(calls.items())[-1]
-        return call, path
-
-    names = {
-        node: str(node.target) if node.op == "placeholder" else node.name for node in graph.nodes
-    }
-    computed = [node for node in graph.nodes if computes_floats(node)]
-    ops_in = Counter(map(innermost, computed))
-    parents = {path[:i] for _, path in ops_in for i, sign in enumerate(path) if sign == "."}
-    uses: Counter[str] = Counter()
-    for node in computed:
-        _, path = innermost(node)
-        if path:
-            whole_module = ops_in[innermost(node)] == 1 and path not in parents
-            name = path if whole_module else f"{path}.{node.name}"
-            uses[name] += 1
-            names[node] = name if uses[name] == 1 else f"{name}@{uses[name]}"
-    return names

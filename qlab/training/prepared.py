@@ -2,7 +2,7 @@
 
 import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +21,7 @@ from qlab.graph.plan import Plan, make_plan
 from qlab.graph.sharing import Group
 from qlab.graph.vocabulary import WEIGHTED, argument, is_stored, op_of, stored
 from qlab.graph.weights import quantize_weights
+from qlab.quiet import quietly
 from qlab.training.grids import Grid, LearnedGrid, ObservedGrid
 
 
@@ -84,9 +85,18 @@ class PreparedModel(nn.Module):
     def _plan(self) -> Plan:
         return make_plan(self.graph_module, **self._options)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __deepcopy__(self, memo: dict[int, Any]) -> "PreparedModel":
         """A plan points into its own graph, so a copy of the model has to make another."""
-        return {name: value for name, value in vars(self).items() if name != "_plan"}
+        with quietly():
+            graph_module = copy.deepcopy(self.graph_module, memo)
+        grids: Any = copy.deepcopy(self.grids, memo)
+        return PreparedModel(graph_module, grids, self._options).train(self.training)
+
+    def __getstate__(self) -> NoReturn:
+        raise TypeError(
+            "torch.save can't bring back a PreparedModel's graph. Save its .state_dict(), "
+            "and load that into a model prepared with the same options."
+        )
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         inputs = tree_leaves(self.graph_module.meta["interface"].bind(args, kwargs))

@@ -129,3 +129,31 @@ def test_a_layers_name_stays_text_in_a_notebook():
     report = diagnosed(model)
     assert "<i>$x$" in repr(report)
     assert "&lt;i&gt;$x$" in report._repr_html_() and "<img" in report._repr_html_()
+
+
+def with_outliers():
+    """Two layers, each with one activation in 200 that is some hundred times the rest."""
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(8, 200), nn.Tanh(), nn.Linear(200, 200), nn.Tanh())
+    model[0].bias.data[0] = model[2].bias.data[0] = 300
+    return model, seeded(64, 8)
+
+
+def test_outliers_get_wider_activations_and_the_report_joins_its_advice():
+    model, x = with_outliers()
+    report = diagnosed(model, x, layers={"0": {"weight_bits": 7}})
+    wider = {"activation_bits": 16}
+    assert report.options == {"layers": {"0": {"weight_bits": 7, **wider}, "2": wider}}
+    assert "The activations make nearly all the noise" in repr(report)
+    mended = diagnosed(model, x, **report.options)
+    assert "outlier" not in [finding.kind for finding in mended.findings]
+    assert mended.sqnr > report.sqnr + 20
+    assert mended.quantized_bytes == report.quantized_bytes
+
+
+def test_the_weights_alone_give_the_sqnr_of_a_weights_only_model():
+    model, x = with_outliers()
+    exact = model(x).detach()
+    error = quantized(model, x, weights_only=True)(x) - exact
+    wanted = 10 * math.log10(exact.square().sum() / error.square().sum())
+    assert diagnosed(model, x).weights_sqnr == pytest.approx(wanted, abs=1e-4)

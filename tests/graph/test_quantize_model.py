@@ -1,4 +1,5 @@
 import copy
+import pickle
 import weakref
 
 import pytest
@@ -202,3 +203,63 @@ def test_errors_name_the_cause_and_the_place(model, batches, options, message):
 def test_an_input_that_the_graph_was_not_captured_for_is_refused():
     with pytest.raises(ValueError, match=r"x of shape \(0..inf, 2, 6, 6\).*\(8, 2, 5, 6\)"):
         quantized(Wired(lambda m, x: m.a(x)))(IMAGES[:, :, :5])
+
+
+class Signal(nn.Conv1d):
+    def __init__(self, after=lambda y: y):
+        torch.manual_seed(0)
+        super().__init__(2, 2, 3, padding=1)
+        self.after = after
+
+    def forward(self, x, **unused):
+        return self.after(super().forward(x))
+
+
+SIGNALS = seeded(8, 2, 12)
+
+
+def test_a_signal_may_change_its_length():
+    model = Signal()
+    assert_close(quantized(model, SIGNALS)(SIGNALS[:3, :, :7]), model(SIGNALS[:3, :, :7]))
+
+
+@pytest.mark.parametrize(("captured", "alike", "unlike"), [(12, 8, 7), (11, 7, 8)])
+def test_a_length_that_would_take_the_other_branch_is_refused(captured, alike, unlike):
+    model = Signal(lambda y: -y if y.shape[-1] % 2 else y)
+    result = quantized(model, SIGNALS[..., :captured])
+    assert_close(result(SIGNALS[..., :alike]), model(SIGNALS[..., :alike]))
+    with pytest.raises(ValueError, match=f"n % 2 == {captured % 2}"):
+        result(SIGNALS[..., :unlike])
+
+
+def test_a_batch_size_that_len_has_fixed_is_explained():
+    with pytest.raises(ValueError, match=r"len\(x\).*x.shape\[0\]"):
+        quantized(Signal(lambda y: y.reshape(len(y), -1)), SIGNALS)(SIGNALS[:3])
+
+
+def test_lowered_pooling_refuses_a_length_that_its_windows_do_not_fit():
+    model = Signal(lambda y: nn.functional.adaptive_avg_pool2d(y, (1, 4)))
+    with pytest.raises(ValueError, match=r"\(8, 2, 7\) does not divide"):
+        quantized(model, SIGNALS).lower()(SIGNALS[..., :7])
+
+
+def test_an_input_that_forward_takes_through_kwargs():
+    model, batch = Signal(), {"x": SIGNALS, "token_type_ids": torch.zeros(8, 12)}
+    fewer = {name: value[:3] for name, value in batch.items()}
+    assert_close(quantized(model, batch)(**fewer), model(**fewer))
+
+
+def test_layers_are_named_within_their_module():
+    block = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    kept = ["layers.1.self_attn.out_proj", "layers.1.add", "layers.1.add_1"]
+    result = quantized(nn.TransformerEncoder(block, 2), seeded(4, 5, 8), keep_float=kept)
+    assert [name for name, why in result.in_float.items() if "keep_float" in why] == kept
+
+
+def test_it_can_be_copied_and_says_that_it_cannot_be_saved():
+    result = quantized(Wired(lambda m, x: m.a(x)))
+    assert copy.deepcopy(result)(IMAGES).equal(result(IMAGES))
+    attempts = [result.state_dict, lambda: result.load_state_dict({}), lambda: pickle.dumps(result)]
+    for attempt in attempts:
+        with pytest.raises(TypeError, match="export_onnx"):
+            attempt()

@@ -124,3 +124,9 @@ def test_a_refused_batch_moves_no_grid():
     with pytest.raises(ValueError, match="shape"):
         prepared(X[:, :3])
     assert grids(prepared) == before
+
+
+def test_saving_the_whole_model_is_refused_before_anyone_relies_on_it(tmp_path):
+    prepared = qlab.training.prepare(torch.nn.Linear(2, 1), torch.eye(2), progress=False)
+    with pytest.raises(TypeError, match="state_dict"):
+        torch.save(prepared, tmp_path / "model.pt")
