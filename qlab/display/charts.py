@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from qlab.display import palette
 
-CEILING = 70  # decibels; a layer with no error at all is drawn here
+FLOOR, CEILING = -10, 70  # decibels; a layer with no error at all is drawn at the ceiling
 MOST_NAMES = 30
 
 
@@ -19,13 +19,15 @@ def noise_chart(layers: Sequence[tuple[str, float, float, float]]) -> str:
     if not layers:
         return ""
     places = np.arange(len(layers))
-    at_output, alone, accumulated = np.clip([layer[1:] for layer in layers], -10, CEILING).T
+    at_output, alone, accumulated = np.clip([layer[1:] for layer in layers], FLOOR, CEILING).T
     with matplotlib.style.context(["default", palette.FIGURE_STYLE]):
         figure = Figure((9, 3.3), dpi=96, layout="constrained")
         axes = figure.subplots()
-        axes.bar(places, at_output, color=palette.FAINT, label="at output")
-        axes.plot(places, alone, "o", color=palette.INK, label="alone")
-        axes.plot(places, accumulated, ".-", color=palette.GOOD, label="accumulated")
+        axes.bar(
+            places, at_output - FLOOR, bottom=FLOOR, label="at output", **palette.ROUNDING_AREA
+        )
+        axes.plot(places, alone, "D", color=palette.NOTICE, markersize=9, label="alone")
+        axes.plot(places, accumulated, "o-", color=palette.INK, label="accumulated")
         axes.set(title="Layers in order; lower is worse", ylabel="SQNR (dB)")
         named = np.sort(at_output.argsort()[:1]) if len(layers) > MOST_NAMES else places
         names = [layers[int(i)][0][-24:] for i in named]

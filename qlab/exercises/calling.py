@@ -1,6 +1,7 @@
 """Call a learner's function, and come back whatever it does."""
 
 import copy
+import dis
 import inspect
 import sys
 import sysconfig
@@ -30,7 +31,17 @@ class Outcome:
 
     @property
     def is_blank(self) -> bool:
-        return self.value is ... or isinstance(self.error, NotImplementedError)
+        """torch raises NotImplementedError too, for an op on the wrong type. That is a crash."""
+        is_stub = isinstance(self.error, NotImplementedError) and came_from_raise(self.error)
+        return self.value is ... or is_stub
+
+
+def came_from_raise(error: BaseException) -> bool:
+    """Was it a `raise` statement, and not a call into compiled code?"""
+    place = error.__traceback__
+    while place and place.tb_next:
+        place = place.tb_next
+    return not place or place.tb_frame.f_code.co_code[place.tb_lasti] == dis.opmap["RAISE_VARARGS"]
 
 
 def call(function: Callable[..., Any], arguments: Iterable[Any], numpy: bool = False) -> Outcome:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from torch.utils._pytree import tree_leaves
 
 from qlab.exercises.calling import Outcome, call, call_each, describe, watching
 from qlab.exercises.values import (
@@ -148,8 +149,9 @@ class Function(Exercise):
 
 
 def size(probe: Probe) -> int:
-    arrays = map(as_array, probe.values())
-    return sum(1 if array is None else np.size(array) for array in arrays)
+    """How many numbers there are to read in it."""
+    arrays = map(as_array, tree_leaves(probe))
+    return sum(1 if array is None else array.size for array in arrays)
 
 
 def explain(probe: Probe, outcome: Outcome, wanted: Any, mistake: Mistake | None) -> Verdict:

@@ -80,6 +80,16 @@ def nothing_rounded(x: Tensor, thresholds: list[float], qmax: int) -> float:
     return min(thresholds, key=lambda t: (float((x.clamp(max=t) - x).square().mean()), -t))
 
 
+def estimating_the_rounding(x: Tensor, thresholds: list[float], qmax: int) -> float:
+    """You charge s² / 12 for each rounded value. That is an estimate, which fails when the values
+    sit near the levels. Quantize x, and measure."""
+
+    def estimate(t: float) -> float:
+        return float(torch.where(x > t, (x - t) ** 2, (t / qmax) ** 2 / 12).mean())
+
+    return min(thresholds, key=estimate)
+
+
 def one_step_too_many(x: Tensor, thresholds: list[float], qmax: int) -> float:
     """Your top level falls short of the threshold. The codes 0 to qmax have qmax steps between
     them, so s = threshold / qmax."""
@@ -119,6 +129,7 @@ BEST_THRESHOLD = Function(
             (torch.tensor([1.1, 5.9]), [3.0, 6.0], 3),
             (torch.tensor([0.9, 1.1, 2.9, 3.1]), [6.0, 3.0, 1.5], 3),
             (torch.tensor([0.9, 0.9, 1.1, 1.1, 2.9, 5.9]), [3.0, 6.0], 3),
+            (torch.tensor([1.9, 2.1] * 25 + [5.9]), [3.0, 6.0], 3),
             (long_tail(200), [1.5, 2.5, 3.5, 4.5, 6.0], 3),
             (long_tail(600).reshape(20, 30), [7.5, 2.5, 3.5, 5.0, 6.0], 7),
         ]
@@ -128,6 +139,7 @@ BEST_THRESHOLD = Function(
         largest_error,
         nothing_clipped,
         nothing_rounded,
+        estimating_the_rounding,
         one_step_too_many,
         the_place,
         the_scale,

@@ -175,7 +175,7 @@ HASTY_ADD = Puzzle(
     form="a list of two codes",
     shape=(2,),
     attempt=rounds_apart,
-    working="Each rounding can lose up to half a step, and here both err the same way.",
+    working="Each rounding moves its part by up to half a step, before the sum has had a say.",
     hints=[
         "Eight input steps make one output step. Which codes does the first rounding turn into 0?",
         "Take two values that are each under half a step, and together over it.",

@@ -80,6 +80,13 @@ def no_clamp(
     return (torch.cat(values) / s_o).round() + z_o
 
 
+def not_joined(
+    codes: list[Tensor], scales: list[float], zeros: list[int], s_o: float, z_o: int
+) -> list[Tensor]:
+    """The codes are right, but still in pieces. Join them with torch.cat."""
+    return list(my_cat(codes, scales, zeros, s_o, z_o).split([len(q) for q in codes]))
+
+
 CAT = Function(
     id="cat",
     name="my_cat",
@@ -109,6 +116,7 @@ CAT = Function(
         zero_points_left_in,
         eight_bit_overflow,
         no_clamp,
+        not_joined,
     ),
     hints=[
         "for q, s, z in zip(codes, scales, zeros) gives each input with its own qparams.",

@@ -51,7 +51,7 @@ HIDE_THE_BUG = Puzzle(
     form="a shape, such as [2, 5, 3]",
     shape=(None,),
     attempt=hides_the_bug,
-    working="Equal sizes hide a wrong axis, so test with shapes whose sizes all differ.",
+    working="Equal sizes hide a wrong axis, and so does a size of 1. Test with neither.",
     hints=[
         "b's codes run along a's last axis, but careless_add lays b's scales along a's first.",
         "Both of those axes must have room for three.",
@@ -208,6 +208,14 @@ def eight_bit_overflow(
     return (q_a - z_a[:, None]) * (q_b - z_b), s_a[:, None] * s_b
 
 
+def widening_too_late(
+    q_a: Tensor, s_a: Tensor, z_a: Tensor, q_b: Tensor, s_b: Tensor, z_b: Tensor
+) -> Pair:
+    """q − z is worked out in uint8, where a code below its zero point wraps around.
+    Widen the codes before you subtract."""
+    return (q_a - z_a[:, None]).int() * (q_b - z_b).int(), s_a[:, None] * s_b
+
+
 def sixteen_bit_overflow(
     q_a: Tensor, s_a: Tensor, z_a: Tensor, q_b: Tensor, s_b: Tensor, z_b: Tensor
 ) -> Pair:
@@ -267,6 +275,7 @@ PRODUCT = Function(
         zero_points_ignored,
         raw_codes_in_uint8,
         eight_bit_overflow,
+        widening_too_late,
         sixteen_bit_overflow,
         zero_points_left_flat,
         scales_paired_off,

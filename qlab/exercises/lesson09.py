@@ -88,6 +88,11 @@ def eight_bit_overflow(q_x: Tensor, z_x: int, q_w: Tensor, z_w: int) -> Tensor:
     return my_accumulator(q_x - z_x, 0, q_w - z_w, 0)
 
 
+def sixteen_bit_overflow(q_x: Tensor, z_x: int, q_w: Tensor, z_w: int) -> Tensor:
+    """Your sum wraps around at 32,767, which two products can pass. Widen the codes to int32."""
+    return my_accumulator(q_x, z_x, q_w, z_w).to(torch.int16)
+
+
 ACCUMULATOR = Function(
     id="accumulator",
     name="my_accumulator",
@@ -104,6 +109,7 @@ ACCUMULATOR = Function(
             ([[5]], 2, [[3]], 1),
             ([[5, 4]], 2, [[3, -2]], 1),
             ([[0, 255]], 129, [[-128, 127]], 3),
+            ([[255, 250]], 1, [[127, 120]], -2),
             ([[5, 4], [1, 7]], 3, [[3, -2], [0, 1]], -1),
             ([[9, 0, 200, 31], [255, 17, 3, 90]], 7, [[1, -9, 99, 4], [0, 2, 2, 5], [-7] * 4], -5),
         ]
@@ -119,6 +125,7 @@ ACCUMULATOR = Function(
         zero_points_swapped,
         row_sums_along_columns,
         eight_bit_overflow,
+        sixteen_bit_overflow,
     ),
     hints=[
         "Widen both with .to(torch.int32). The first term is then q_x @ q_w.T.",

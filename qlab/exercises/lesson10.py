@@ -129,6 +129,11 @@ def both_away(acc: Tensor, m: int, n: int) -> Tensor:
     return my_rounding_shift(my_rounding_shift(acc.long() * m, 31), n)
 
 
+def nudging_when_n_is_0(acc: Tensor, m: int, n: int) -> Tensor:
+    """With n = 0 the second shift drops nothing, and its nudge must be 0: (1 << n) >> 1."""
+    return nudging_with_no_shift(ties_upward(acc.long() * m, 31), n)
+
+
 def multiplying_in_int32(acc: Tensor, m: int, n: int) -> Tensor:
     """acc · m needs up to 62 bits, and wraps around in int32. Start with acc.long()."""
     return my_rounding_shift(ties_upward(acc * m, 31), n)
@@ -147,6 +152,7 @@ ROUND_TWICE = Function(
             ([-2], 2**30, 1),
             ([-5], 2**30, 1),
             ([-3, 3], 3 * 2**29, 1),
+            ([-2, 2, 5], 3 * 2**29, 0),
             ([[1000, -1000, 135], [-135, 70_000, -2_000_000]], 2034096511, 8),
         ]
     ],
@@ -156,6 +162,7 @@ ROUND_TWICE = Function(
         first_shift_not_nudged,
         both_upward,
         both_away,
+        nudging_when_n_is_0,
         multiplying_in_int32,
     ),
     hints=[
@@ -225,6 +232,11 @@ def subtracting_in_uint8(q_x: Tensor, q_w: Tensor, z_x: int, r: float, z_o: int)
     return my_onnx_matmul(q_x - z_x, q_w, 0, r, z_o)
 
 
+def summing_in_int16(q_x: Tensor, q_w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
+    """Your sum wraps around at 32,767, which two products can pass. Widen the codes to int32."""
+    return ((accumulated(q_x, q_w, z_x).short() * r).round() + z_o).clamp(0, 255)
+
+
 def z_x_ignored(q_x: Tensor, q_w: Tensor, z_x: int, r: float, z_o: int) -> Tensor:
     """You multiply the raw codes. Subtract z_x first."""
     return my_onnx_matmul(q_x, q_w, 0, r, z_o)
@@ -255,6 +267,7 @@ ONNX_MATMUL = Function(
             ([[5]], [[-2]], 0, 0.25, 11),
             ([[5]], [[1]], 0, 0.1, 0),  # A tie in float32 only.
             ([[200]], [[100, -100]], 0, 0.25, 10),
+            ([[255, 250]], [[127], [120]], 0, 0.001, 10),
             ([[3, 200, 90], [255, 0, 17]], [[5, -60], [33, 12], [-41, 7]], 100, 0.0037, 128),
         ]
     ],
@@ -263,6 +276,7 @@ ONNX_MATMUL = Function(
         ties_away,
         z_before_rounding,
         subtracting_in_uint8,
+        summing_in_int16,
         z_x_ignored,
         no_clamp,
     ),

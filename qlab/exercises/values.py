@@ -19,6 +19,11 @@ def as_array(value: Any) -> np.ndarray | None:
     return array if array.dtype.kind in "biuf" else None
 
 
+def is_ragged(value: Any) -> bool:
+    """Is this a list that makes no array, such as one of tensors of different lengths?"""
+    return isinstance(value, list) and as_array(value) is None
+
+
 def without_tensors(value: Any) -> Any:
     if isinstance(value, Tensor):
         return (value.double() if value.is_floating_point() else value).numpy(force=True)
@@ -29,7 +34,7 @@ def without_tensors(value: Any) -> Any:
 
 def same(given: Any, wanted: Any, tolerance: float) -> bool:
     """Shapes and integers must be equal; floats, within a share of the largest wanted."""
-    if isinstance(wanted, tuple):
+    if isinstance(wanted, tuple) or is_ragged(wanted):
         parts = given.tolist() if isinstance(given, np.ndarray | Tensor) else given
         fits = isinstance(parts, list | tuple) and len(parts) == len(wanted)
         return fits and all(same(a, b, tolerance) for a, b in zip(parts, wanted, strict=True))
@@ -46,6 +51,8 @@ def show(value: Any) -> str:
     """A value on one line, as the learner would type it."""
     if isinstance(value, tuple):
         return f"({', '.join(map(show, value))})"
+    if is_ragged(value):
+        return f"[{', '.join(map(show, value[:16]))}{', ...' * (len(value) > 16)}]"
     array = as_array(value)
     if array is None:
         return f"{value!r:.80}"

@@ -79,7 +79,7 @@ class Descent(Explorer):
         plane.set(title="The loss, and the pairs of levels", aspect="equal")
         plane.set(xlim=across[[0, -1]], ylim=up[[0, -1]], xlabel="weight 1", ylabel="weight 2")
         history.set(title="The loss once the weights are rounded", xlabel="updates", yscale="log")
-        history.set(xlim=(0, UPDATES), ylim=(0.25, 15))
+        history.set(xlim=(0, UPDATES), ylim=(0.25, 25))
         history.minorticks_off()
         history.set_yticks([0.3, 1, 3, 10], ["0.3", "1", "3", "10"])
         styles: dict[str, dict[str, Any]] = {
@@ -97,7 +97,7 @@ class Descent(Explorer):
             name: line(plane, color=styles[name]["color"], marker=marker, ms=12, mfc="none", mew=2)
             for name, marker in [("float", "s"), ("aware", "o")]
         }
-        still_legend(history, loc="upper right")
+        still_legend(history, loc="upper right", bbox_to_anchor=(1, 0.88))
 
     def _move(self) -> str:
         now = self.settings

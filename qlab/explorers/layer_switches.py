@@ -114,7 +114,7 @@ class LayerSwitches(Explorer):
             range(len(LAYERS)), LAYERS, rotation=30, ha="right", rotation_mode="anchor"
         )
         style = {**palette.ROUNDING_AREA, "linewidth": 1, "animated": True}
-        label = "at output: this layer's harm (hollow if left in float)"
+        label = "at output, from this layer alone (hollow if in float)"
         self._bars = noise.bar(range(len(LAYERS)), 1, bottom=FLOOR, label=label, **style)
         self._accumulated = line(noise, color=palette.INK, marker="o", label="accumulated so far")
         legend_above(noise)

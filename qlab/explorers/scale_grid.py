@@ -31,7 +31,7 @@ def per_channel(codes: Tensor, axis: int, scales: Sequence[float], zeros: Sequen
 
 CODES_OF_A = torch.tensor([[5, 2, 7, 0], [3, 6, 4, 1], [1, 7, 0, 4]])
 CODES_OF_B = torch.tensor([[4, 6, 1, 3], [7, 0, 5, 2], [2, 5, 6, 7]])
-CHANNELS_OF_A = (0.1, 0.5, 2.0, 1.0), (2, 1, 3, 0)
+CHANNELS_OF_A = (0.1, 0.5, 3.0, 1.0), (2, 1, 3, 0)
 CHANNELS_OF_B = (0.2, 0.4, 0.8, 1.5), (1, 4, 2, 0)
 CHOICES_OF_A = {
     "(3, 4), axis 0": per_channel(CODES_OF_A, 0, *CHANNELS_OF_A),

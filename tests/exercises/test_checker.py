@@ -99,3 +99,11 @@ def test_a_learners_text_stays_text():
 
 def test_a_list_of_the_wrong_length_is_told_the_length():
     assert "a list of 4 entries, not [3]" in qlab.exercise("codes-by-hand").check([3]).message
+
+
+def test_a_not_implemented_error_from_torch_is_a_crash_and_no_blank():
+    def nudged_by_a_float(v, n):
+        return v.sign() * ((v.abs() + 2 ** (n - 1)) >> n)
+
+    verdict = qlab.exercise("rounding-shift").check(nudged_by_a_float)
+    assert (verdict.state, verdict.mistake) == ("crashed", "nudging with no shift")

@@ -37,21 +37,21 @@ def test_a_products_scales_form_a_grid_on_different_axes_and_stripes_on_one():
     assert table(explorer, "Scale of the exact product").tolist() == [
         [0.02, 0.04, 0.08, 0.15],
         [0.1, 0.2, 0.4, 0.75],
-        [0.4, 0.8, 1.6, 3],
+        [0.6, 1.2, 2.4, 4.5],
     ]
     explorer.set(b="(3, 1), axis 0")
-    assert table(explorer, "Scale of the exact product").T.tolist() == [[0.02, 0.2, 1.6]] * 4
+    assert table(explorer, "Scale of the exact product").T.tolist() == [[0.02, 0.2, 2.4]] * 4
 
 
 def test_the_sliders_move_the_box_and_its_arithmetic_without_a_redraw():
     explorer = ScaleGrid(operation="subtract")
     canvas = explorer._canvas
-    explorer.set(row=2, column=1)  # 2 · (7 − 3) − 0.4 · (5 − 4)
+    explorer.set(row=2, column=1)  # 3 · (7 − 3) − 0.4 · (5 − 4)
     assert explorer._canvas is canvas
     for box in explorer._boxes:
         assert set(box.get_xdata()) == {0.5, 1.5} and set(box.get_ydata()) == {1.5, 2.5}
-    assert "The result 7.6 is 15.2 output steps of 0.5, so its code is 15." in explorer.caption
-    assert table(explorer, "Codes of the output")[2, 1] == 15
+    assert "The result 11.6 is 23.2 output steps of 0.5, so its code is 23." in explorer.caption
+    assert table(explorer, "Codes of the output")[2, 1] == 23
 
 
 @pytest.mark.parametrize("operation", scale_grid.OPERATIONS)

@@ -148,7 +148,7 @@ def test_outliers_get_wider_activations_and_the_report_joins_its_advice():
     mended = diagnosed(model, x, **report.options)
     assert "outlier" not in [finding.kind for finding in mended.findings]
     assert mended.sqnr > report.sqnr + 20
-    assert mended.quantized_bytes == report.quantized_bytes
+    assert mended.quantized_bytes == report.quantized_bytes + 4  # One for each zero point.
 
 
 def test_the_weights_alone_give_the_sqnr_of_a_weights_only_model():

@@ -54,6 +54,6 @@ def test_the_export_cell_says_what_is_missing(missing, monkeypatch, capsys):
     lesson = {"broken": model, "batches": [torch.eye(2)]}
     lesson["report"] = qlab.diagnose(model, torch.eye(2), progress=False)
     for source in sources:
-        if source.startswith(("import tempfile", "def measure", "everything =")):
+        if source.startswith(("import copy", "def measure", "everything =")):
             exec(source, lesson)
     assert re.match(rf"Skipped: [^.\n]*\b{missing}\b", capsys.readouterr().out)
