@@ -15,6 +15,7 @@ for extra in ("ai_edge_litert", "onnx", "onnxruntime", "onnxscript", "torchao", 
 # A PyTorch that has finished removing its own quantization.
 for name in ("ao", "quantization", "qint8", "quint8", "qint32"):
     vars(torch).pop(name, None)
+torch.__all__[:] = filter(vars(torch).__contains__, torch.__all__)
 for module in list(sys.modules):
     if module.startswith(("torch.ao", "torch.quantization")):
         sys.modules[module] = None
