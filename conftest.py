@@ -22,3 +22,9 @@ def what_a_docstring_needs(request):
         need_module("torchao")
     if request.node.name == "qlab.language.loading.load_model":
         need_language_model()
+
+
+def pytest_collectstart(collector):
+    """nbval compares an output's text. Its HTML says the same, but may embed a picture."""
+    if hasattr(collector, "skip_compare"):
+        collector.skip_compare += ("text/html",)

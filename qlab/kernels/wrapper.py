@@ -40,12 +40,17 @@ def linear(
     q_b = None if bias is None else bias_codes(bias, s_acc, weight.shape[0]).int().flatten()
 
     def run(s_x: float, s_w: Tensor, out: QParams) -> Tensor:
-        return operator(
-            *(x.codes, s_x, int(x.qparams.zero_point)),
-            *(weight.codes, s_w, weight.qparams.zero_point, q_b),
-            *(float(out.scale), int(out.zero_point)),
-            *(out.dtype.qmin, out.dtype.qmax, out.dtype.storage, relu),
-        )
+        try:
+            return operator(
+                *(x.codes, s_x, int(x.qparams.zero_point)),
+                *(weight.codes, s_w, weight.qparams.zero_point, q_b),
+                *(float(out.scale), int(out.zero_point)),
+                *(out.dtype.qmin, out.dtype.qmax, out.dtype.storage, relu),
+            )
+        except RuntimeError as error:  # Newer PyTorch keeps only the message of a C++ exception.
+            if "int32" not in str(error):
+                raise
+            raise OverflowError(str(error)) from None
 
     if qparams is not None:
         return QTensor(run(float(x.qparams.scale), weight.qparams.scale, qparams), qparams)

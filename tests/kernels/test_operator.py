@@ -11,6 +11,9 @@ import qlab.kernels
 from qlab import QParams, QTensor
 from tests.kernels.layers import arguments, int8, operator_in
 
+# PyTorch 2.16 turns every exception of a C++ kernel into a RuntimeError.
+OVERFLOW = (OverflowError,) if torch.__version__ < "2.14" else (OverflowError, RuntimeError)
+
 
 @pytest.fixture(scope="module", params=["C++", "Python"])
 def operator(request):
@@ -128,11 +131,11 @@ def deep(depth, z_w=0):
 
 def test_the_deepest_sum_is_exact_and_a_deeper_one_is_refused(operator):
     assert operator(**deep(65_793)).tolist() == [-255 * 128 * 65_793]
-    with pytest.raises(OverflowError, match="depth of 65794"):
+    with pytest.raises(OVERFLOW, match="depth of 65794"):
         operator(**deep(65_794))
-    with pytest.raises(OverflowError, match="accumulator"):
+    with pytest.raises(OVERFLOW, match="accumulator"):
         operator(**deep(40_000, z_w=127))
-    with pytest.raises(OverflowError, match="accumulator"):
+    with pytest.raises(OVERFLOW, match="accumulator"):
         operator(**deep(65_793) | {"bias": torch.tensor([-1000.0])})
 
 
@@ -169,7 +172,7 @@ REFUSED = [
 
 @pytest.mark.parametrize(("name", "value", "message"), REFUSED)
 def test_bad_arguments_are_refused(operator, name, value, message):
-    with pytest.raises((ValueError, OverflowError), match=message):
+    with pytest.raises((ValueError, *OVERFLOW), match=message):
         operator(**arguments(**{name: value}))
 
 
@@ -212,3 +215,10 @@ BY_ROW = QParams([1.0], 0, "int8", axis=0)
 def test_the_wrapper_says_what_it_cannot_take(layer, message):
     with pytest.raises((TypeError, ValueError), match=message):
         qlab.kernels.linear(*layer)
+
+
+def test_the_wrapper_reports_an_overflow_alike_on_every_release():
+    x = qlab.QTensor([255] * 65_794, qlab.QParams(1.0, 0, "uint8"))
+    weight = qlab.QTensor([[-128] * 65_794], qlab.QParams(1.0, 0, "int8"))
+    with pytest.raises(OverflowError, match="depth of 65794"):
+        qlab.kernels.linear(x, weight)
