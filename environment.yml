@@ -5,7 +5,6 @@
 name: qlab
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python>=3.11
   - pytorch-cpu>=2.13
