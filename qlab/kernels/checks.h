@@ -28,6 +28,7 @@ template <typename Error, typename... Parts>
 }
 
 // Python sees std::invalid_argument as ValueError, and std::overflow_error as OverflowError.
+// PyTorch 2.16 makes a RuntimeError of both, and keeps the message.
 template <typename... Parts>
 void require(bool holds, Parts... parts) {
   if (!holds) fail<std::invalid_argument>(parts...);

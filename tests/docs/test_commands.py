@@ -69,7 +69,9 @@ def test_the_conda_route(clone, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "source", ["./dist/*.whl", '"qlab-quantization[engines] @ git+file://$PWD"']
+    "source",
+    ["./dist/*.whl", '"qlab-quantization[engines] @ git+file://localhost$PWD"'],
+    ids=["wheel", "git"],
 )
 def test_an_installed_copy_outside_the_checkout(source, clone, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
